@@ -1,0 +1,110 @@
+"""Threads and progress for one run.
+
+Work is cut into the same pieces and combined in the same order for any number of threads, so results never depend
+on `jobs`. BLAS gets one thread, since its own threading changes the order of sums.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Outcome = TypeVar("Outcome")
+Listener = Callable[[str, int, int], None]
+"""Told the stage's name, the pieces done, and their total (0 where that is unknown)."""
+
+# A pool thread starts with an empty context, so work that is already parallel does not fan out again.
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_worker = threading.local()
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (SciPy ships a second BLAS, which must be loaded to be limited)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def threads(jobs: int | None) -> Iterator[None]:
+    """Let `thread_map` use `jobs` threads (all cores for None) inside this block."""
+    count = jobs or all_cores()
+    stopping = threading.Event()
+    pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_worker, "stopping", stopping))
+    token = _pool.set((pool, count) if count > 1 else None)
+    try:
+        with _blas().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _pool.reset(token)
+        stopping.set()
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def progress_to(listener: Listener | None) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def announce(stage: str, done: int = 0, total: int = 0) -> None:
+    if listener := _listener.get():
+        listener(stage, done, total)
+
+
+def checkpoint() -> None:
+    """Call between the steps of a long piece, so that Ctrl-C need not wait for the piece to end."""
+    if hasattr(_worker, "stopping") and _worker.stopping.is_set():
+        raise KeyboardInterrupt
+
+
+def thread_map(work: Callable[[Piece], Outcome], pieces: Sequence[Piece], stage: str = "") -> Iterator[Outcome]:
+    """Yield `work(piece)` in order, holding few outcomes at a time. A named stage reports its progress."""
+    for done, outcome in enumerate(_outcomes(work, pieces), 1):
+        if stage:
+            announce(stage, done, len(pieces))
+        yield outcome
+
+
+def _outcomes(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Iterator[Outcome]:
+    active = _pool.get()
+    if active is None or len(pieces) < 2:
+        for piece in pieces:
+            checkpoint()
+            yield work(piece)
+        return
+    pool, count = active
+    waiting: deque[Future[Outcome]] = deque()
+    for piece in pieces:
+        waiting.append(pool.submit(work, piece))
+        if len(waiting) > 2 * count:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+def slices(length: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def child_seed(seed: np.random.SeedSequence, *path: int) -> np.random.SeedSequence:
+    """The seed at `path` below `seed`. Unlike `spawn` it keeps no count, so the order of calls does not matter."""
+    return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *path))
