@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from itemlens.engines.bart.cuts import Binned
-from itemlens.engines.bart.sweep import LEAF, NODE, NODES, ROOT, run_sweeps
+from itemlens.engines.bart.sweep import run_sweeps
+from itemlens.engines.bart.tree import LEAF, NODE, NODES, ROOT
 from itemlens.errors import InputError
 from itemlens.parallel import checkpoint
 
 _START_K = 2.0
 # A batch is long enough to hide the cost of a call, and short enough to stay in cache and answer Ctrl-C.
-_BATCH_SWEEPS = 25
+_BATCH_DRAWS = 25
 _BATCH_VALUES = 200_000
 
 
@@ -44,7 +45,7 @@ class Batch:
 
 
 def sample_chain(
-    outcome: np.ndarray, columns: Binned, settings: BartSettings, seed: np.random.SeedSequence
+    outcome: np.ndarray, columns: Binned, settings: BartSettings, seed: np.random.SeedSequence, sweeps_per_draw: int = 1
 ) -> Iterator[Batch]:
     """Yield the draws that follow the burn-in. With no rows, they are draws from the prior."""
     rows = len(outcome)
@@ -61,20 +62,21 @@ def sample_chain(
     fit = np.zeros(rows, np.float32)
     k = float(settings.k or _START_K)
 
-    size = int(np.clip(_BATCH_VALUES // max(rows, 1), 1, _BATCH_SWEEPS))
-    uniforms, residual, node_lists = np.empty((size, rows)), np.empty_like(fit), np.empty((2, NODES), np.int64)
+    size = int(np.clip(_BATCH_VALUES // max(rows, 1), 1, _BATCH_DRAWS))
+    uniforms, residual = np.empty((size * sweeps_per_draw, rows)), np.empty_like(fit)
+    scratch = (*np.empty((2, NODES), np.int64), np.zeros(NODES, NODE), np.empty(rows, np.uint8))
     forests, fits, ks = np.zeros((size, *forest.shape), NODE), np.empty((size, rows), np.float32), np.empty(size)
 
-    for sweeps, kept in ((settings.burn_in, False), (settings.draws, True)):
-        for start in range(0, sweeps, size):
+    for draws, kept in ((settings.burn_in, False), (settings.draws, True)):
+        for start in range(0, draws, size):
             checkpoint()
-            count = min(size, sweeps - start)
-            rng.random(out=uniforms[:count])
+            count = min(size, draws - start)
+            rng.random(out=uniforms[: count * sweeps_per_draw])
             run_sweeps(
                 *(forest, leaf_of, fit, k, settings.k is None),
                 *(columns.bins, cut_counts, sign, rng),
-                *(uniforms[:count], residual, node_lists),
-                *(forests, fits, ks),
+                *(uniforms[: count * sweeps_per_draw], residual, scratch),
+                *(forests, fits, ks[:count]),
             )
             k = float(ks[count - 1])
             if kept:

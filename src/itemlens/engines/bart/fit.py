@@ -1,5 +1,6 @@
 """Run the chains of a probit BART model and reduce their draws to probabilities or to an effect curve."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,9 @@ from itemlens.parallel import child_seed, thread_map
 DEFAULT_GRID = np.linspace(-3, 3, 13)
 DEFAULT_GRID.flags.writeable = False
 _DEFAULTS = BartSettings()
+# The more rows, the less a sweep can move a leaf, so in large samples each draw of an effect takes several sweeps.
+_ROWS_PER_SWEEP = 10_000
+_MOST_SWEEPS_PER_DRAW = 4
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,10 @@ def fit_effect(
     held = [*(() if covariates is None else covariates.T), *(() if propensity is None else (propensity,))]
     columns = bin_evenly([treatment, ability, *held], rows)
     effect_grid = EffectGrid(columns, grid, weights)
+    sweeps_per_draw = min(math.ceil(rows / _ROWS_PER_SWEEP), _MOST_SWEEPS_PER_DRAW)
 
     def run(chain: int) -> tuple[np.ndarray, np.ndarray]:
-        batches = sample_chain(outcome, columns, settings, child_seed(seed, chain))
+        batches = sample_chain(outcome, columns, settings, child_seed(seed, chain), sweeps_per_draw)
         effects, ks = zip(*((effect_grid.effects(batch.forests), batch.k.copy()) for batch in batches), strict=True)
         return np.concatenate(effects), np.concatenate(ks)
 

@@ -9,7 +9,7 @@ from numpy import float32, uint8
 
 from itemlens.engines.bart.cuts import Binned
 from itemlens.engines.bart.normal import INNER, LOOP, normal_cdf
-from itemlens.engines.bart.sweep import ROOT, next_leaf
+from itemlens.engines.bart.tree import ROOT, next_leaf
 from itemlens.engines.jit import kernel
 from itemlens.parallel import slices
 

@@ -1,7 +1,4 @@
-"""The normal distribution in arithmetic that vectorises, which calls to `erfc` and `log` do not.
-
-Kernels in other files inline these functions, so delete this package's `__pycache__` after changing one.
-"""
+"""The normal distribution in arithmetic that vectorises, which calls to `erfc` and `log` do not."""
 
 import math
 
