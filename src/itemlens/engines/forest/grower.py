@@ -7,7 +7,7 @@ honest tree, and those that it predicts out of bag.
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic
 
@@ -23,7 +23,8 @@ SPLITTING, FILLING, PREDICTED = range(3)
 START, END = range(2)
 
 step = kernel(_nrt=False, no_cpython_wrapper=True, forceinline=True)
-index = np.uint64  # an unsigned index spares Numba's test for a negative one
+vector_step: Any = intrinsic
+index: Any = np.uint64  # an unsigned index spares Numba's test for a negative one
 
 
 class Scratch(NamedTuple):
@@ -41,7 +42,7 @@ class Scratch(NamedTuple):
     mean: np.ndarray  # (values,) of a leaf
 
 
-@intrinsic
+@vector_step
 def _add_lanes(_: Any, total: Any, row: Any, terms: Any, source: Any, lane: Any) -> Any:
     """total[row, lane : lane + LANES] += terms[source, lane : lane + LANES], as one instruction."""
 
@@ -204,7 +205,8 @@ def _find_split(
                 _add_lanes(histogram, first_start + codes[first, row], work.terms, row, lane)
                 if second != first:
                     _add_lanes(histogram, second_start + codes[second, row], work.terms, row, lane)
-    best, split = -1.0, (-1, 0, 0)
+    best = -1.0
+    split: Any = (-1, 0, 0)
     for candidate in range(tried):
         column = np.int64(columns[candidate])
         bins = histogram[offsets[column] : offsets[column + 1]]
@@ -329,7 +331,7 @@ def grow_trees(
                 middle = start + _partition(rows[role, start:end], rows[3], codes[column], threshold, missing_right)
                 left[START, role], left[END, role] = start, middle
                 # A side with no row to fill its leaves is pruned: the node carries on as the other side.
-                if role == FILLING and sampling.honest and (middle == start or middle == end):
+                if role == FILLING and sampling.honest and not start < middle < end:
                     span[START if middle == start else END, SPLITTING] = left[END, SPLITTING]
                     break
             else:

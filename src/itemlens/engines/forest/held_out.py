@@ -18,9 +18,6 @@ from itemlens.engines.forest.what_if import Router
 from itemlens.parallel import announce, child_seed, slices, thread_map
 
 ROWS_A_PIECE = 500
-MIN_LEAF = 10
-ROWS_PER_LEAF_ROW = 400
-"""Leaves grow by one row for this many in the data, once that exceeds MIN_LEAF."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ def held_out_losses(
     steps: np.ndarray | None = None,
     folds: int = 5,
     trees: int = 500,
-    min_leaf: int | None = None,
+    min_leaf: int = 10,
     mtry: int | None = None,
     balanced: bool = True,
     stage: str = "",
@@ -65,10 +62,7 @@ def held_out_losses(
         raise ValueError("folds must be odd and at least 3, and each row's fold from 0 to folds - 1")
     settings = _Settings.of(np.asarray(categories, dtype=int), steps, width)
     outcome = outcome_of(target, classify)
-    rules = Rules(
-        math.isqrt(width) if mtry is None else int(mtry),
-        min_leaf=max(MIN_LEAF, rows // ROWS_PER_LEAF_ROW) if min_leaf is None else int(min_leaf),
-    )
+    rules = Rules(math.isqrt(width) if mtry is None else int(mtry), min_leaf=int(min_leaf))
     prediction = np.empty((rows, outcome.outputs + bool(classify)))
     losses = np.empty((rows, len(settings.item) + 1), dtype=np.float32)
 
@@ -112,7 +106,7 @@ def _fit(
 ) -> tuple[Bins, list[Router]]:
     features, weights, labels = features[training], weights[training], None
     if balanced and isinstance(outcome, Classes):
-        labels = outcome.observed[training].astype(int)
+        labels = outcome.observed[training]
         weights = weights * np.bincount(labels)[labels] / np.bincount(labels, weights)[labels]
     bins = find_bins(features)
     offsets, everyone = bins.offsets, np.ones(len(training), dtype=bool)

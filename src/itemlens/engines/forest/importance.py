@@ -56,13 +56,19 @@ def shuffle_importance(
     totals = np.zeros((rows, len(columns) + 1, outcome.outputs), dtype=np.float32)
     pieces = slices(rows, ROWS_A_PIECE)
 
-    def route(router: Router, piece: slice) -> None:
+    def route(router: Router, done: int, piece: slice) -> None:
+        if classify and 2 * done > trees:
+            # No later tree can overturn a majority of the whole forest, so such a setting need not be routed again.
+            settled = _has_majority(totals[piece, :-1], done, trees)
+            np.copyto(new_codes[piece], codes.T[piece][:, columns], where=settled)
         router.add(totals[piece], codes.T[piece], columns[:, None], new_codes[piece, :, None])
 
     def grow_and_route() -> Iterator[np.ndarray]:
         plan = outcome.target(slice(None), weights), sampling(weights > 0), rules
+        done = 0
         for batch in grow_forest(codes, offsets, *plan, trees=trees, seed=child_seed(seed, 1), stage=stage):
-            list(thread_map(partial(route, Router.of(batch, offsets, outcome.routed(batch.values))), pieces))
+            list(thread_map(partial(route, Router.of(batch, offsets, outcome.routed(batch.values)), done), pieces))
+            done += batch.trees
             yield batch.out_of_bag
 
     def summed_losses(piece: slice) -> np.ndarray:
@@ -75,6 +81,11 @@ def shuffle_importance(
     return ShuffleImportance(
         float(losses[-1]), losses[:-1].reshape(width, repeats), out_of_bag if classify else out_of_bag[:, 0]
     )
+
+
+def _has_majority(votes: np.ndarray, done: int, trees: int) -> np.ndarray:
+    """`votes` are those of `done` trees, for every class but the first."""
+    return 2 * np.maximum(votes.max(axis=-1), done - votes.sum(axis=-1)) > trees
 
 
 def _shuffles(codes: np.ndarray, repeats: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -59,4 +59,8 @@ class Values:
 
 def outcome_of(target: np.ndarray, classify: bool) -> Classes | Values:
     target = np.asarray(target)
-    return Classes(target, int(target.max()) + 1) if classify else Values(target, float(target.mean()))
+    if not classify:
+        return Values(target, float(target.mean()))
+    if target.min() < 0 or target.max() < 1 or (target != target.astype(int)).any():
+        raise ValueError("classes must be numbered 0, 1, ..., and there must be at least two")
+    return Classes(target.astype(int), int(target.max()) + 1)

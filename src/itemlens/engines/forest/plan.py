@@ -62,8 +62,6 @@ def checked(features: np.ndarray, weights: np.ndarray | None, **columns: np.ndar
 
 def class_target(labels: np.ndarray, classes: int, weights: np.ndarray) -> Target:
     indicators = (labels[:, None] == np.arange(classes)).astype(float)
-    if classes < 2 or not indicators.any(axis=1).all():
-        raise ValueError("classes must be numbered 0, 1, ..., and there must be at least two")
     # With two classes either indicator ranks the splits as both do.
     response = indicators[:, 1:] if classes == 2 else indicators
     return Target(_single(response), _single(np.empty(0)), _single(weights), indicators)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic
 
@@ -20,7 +20,8 @@ BITS = 64
 EVERY_BIT = np.uint64(2**BITS - 1)
 
 step = kernel(_nrt=False, no_cpython_wrapper=True, forceinline=True)
-index = np.uint64  # an unsigned index spares Numba's test for a negative one
+vector_step: Any = intrinsic
+index: Any = np.uint64  # an unsigned index spares Numba's test for a negative one
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Router:
         )
 
 
-@intrinsic
+@vector_step
 def _add_where(_: Any, sums: Any, mask: Any, value: Any) -> Any:
     """Add `value` to sums[bit] for each bit set in `mask`, by vector instructions."""
 
