@@ -1,0 +1,55 @@
+"""Which methods run on a grouping variable, settled before any work is done."""
+
+from collections.abc import Sequence
+
+from itemlens.errors import InputError, listing
+from itemlens.methods import REGISTRY, parse_method
+from itemlens.methods.base import Feature, Method, features_of
+from itemlens.responses import Responses
+
+DEFAULTS = ("latent", "mh")
+_STAND_INS = ("logistic", "separable")
+_OPTIONAL = {Feature.ABILITY, Feature.COVARIATES}
+"""A check that cannot use these still gives a right answer to its own question, so it runs without them."""
+
+
+def _lacking(method: Method, features: set[Feature], decides: bool) -> list[str]:
+    needed = features if decides else features - _OPTIONAL
+    return [feature.value for feature in Feature if feature in needed - method.supports]
+
+
+def parse_methods(specs: Sequence[object]) -> list[Method]:
+    """Commas may part names, up to the first name that has options."""
+    split: list[object] = []
+    for spec in specs:
+        split += spec.split(",", spec.partition(":")[0].count(",")) if isinstance(spec, str) else [spec]
+    return list(dict.fromkeys(map(parse_method, split)))
+
+
+def choose(asked: Sequence[Method], responses: Responses) -> tuple[list[Method], list[str]]:
+    """The methods, the deciding one first, and notes on what any of them leaves aside."""
+    features, notes = features_of(responses), []
+    methods = list(asked)
+    for position, method in enumerate(asked):
+        if lacking := _lacking(method, features, decides=position == 0):
+            able = [name for name, kind in REGISTRY.items() if features <= kind.supports]
+            remedy = f"These can: {listing(able, 20)}." if able else "No method takes all that these data have."
+            raise InputError(f"{method.name} does not support {' or '.join(lacking)}. {remedy}")
+    if not asked:
+        for method in map(parse_method, DEFAULTS + _STAND_INS):
+            if method.name in _STAND_INS and methods:
+                break
+            if lacking := _lacking(method, features, decides=not methods):
+                notes += [f"{method.name} does not support {' or '.join(lacking)}, so it is not run."] * (
+                    method.name in DEFAULTS
+                )
+            else:
+                methods.append(method)
+        if not methods:
+            raise InputError(
+                f"No method supports {listing(sorted(f.value for f in features))} together. Drop one of them."
+            )
+    for method in methods:
+        if unused := _lacking(method, features, decides=True):
+            notes.append(f"{method.name} does not use {' or '.join(unused)}.")
+    return methods, notes

@@ -1,0 +1,123 @@
+"""The one place where findings become decisions. The table, the sentences and the plots all read these rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from itemlens.engines.inference import adjusted
+from itemlens.evidence import ALL_GROUPS, SIZES, Findings, Scale
+
+REVIEW, PASS, INCONCLUSIVE, NOT_TESTABLE = "review", "pass", "inconclusive", "not testable"
+
+
+@dataclass(slots=True)
+class Row:
+    """One item, comparison and method. The fields up to `note` are the columns of items.csv."""
+
+    item: str
+    variable: str
+    reference: str
+    focal: str
+    method: str
+    flagged: bool = False
+    decision: str = NOT_TESTABLE
+    higher_for: str | None = None
+    size: str | None = None
+    pattern: str | None = None
+    effect: float | None = None
+    effect_scale: str | None = None
+    se: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    unsigned_effect: float | None = None
+    statistic: float | None = None
+    df: float | None = None
+    p: float | None = None
+    q: float | None = None
+    n_reference: int = 0
+    n_focal: int = 0
+    anchor: bool = False
+    note: str | None = None
+    scale: Scale | None = None
+    extras: dict[str, float | None] = field(default_factory=dict)
+    testable: bool = False
+
+    @property
+    def magnitude(self) -> float:
+        return max(abs(self.effect or 0), self.unsigned_effect or 0)
+
+    @property
+    def is_omnibus(self) -> bool:
+        return self.focal == ALL_GROUPS
+
+    def add_note(self, text: str | None) -> None:
+        self.note = " ".join(filter(None, [self.note, text])) or None
+
+
+COLUMNS = tuple(column.name for column in fields(Row))[: [column.name for column in fields(Row)].index("note") + 1]
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def fill(row: Row, findings: Findings, item: int) -> None:
+    """Copy a method's findings for one item into its row."""
+    row.add_note(findings.note[item])
+    row.testable = math.isfinite(findings.p[item]) or findings.flagged[item] is not None
+    if not row.testable:
+        return
+    for name in ("effect", "se", "ci_low", "ci_high", "statistic", "df", "p"):
+        setattr(row, name, _number(getattr(findings, name)[item]))
+    row.unsigned_effect, row.flagged = _number(findings.unsigned[item]), bool(findings.flagged[item])
+    row.scale, row.size, row.pattern = findings.scale[item], findings.size[item], findings.pattern[item]
+    row.effect_scale = row.scale.name if row.scale else None
+    row.extras = {name: _number(column[item]) for name, column in findings.extras.items()}
+
+
+def _decide(row: Row, fewest_people: int) -> None:
+    if row.scale is not None and row.size is None:
+        significant = row.flagged or (row.p is not None and row.p < 0.05)
+        row.size = row.scale.size(row.magnitude, row.se or 0, significant)
+    if row.effect:
+        row.higher_for = row.focal if row.effect > 0 else row.reference
+    row.pattern = (row.pattern or "uniform") if row.flagged else None
+    reach = max(abs(row.ci_low or 0), abs(row.ci_high or 0))
+    if min(row.n_reference, row.n_focal) < fewest_people:
+        row.decision = INCONCLUSIVE
+        row.add_note(f"Too few people: {min(row.n_reference, row.n_focal)} in the smaller group.")
+    elif row.flagged:
+        row.decision = PASS if row.size == SIZES[0] else REVIEW
+    else:
+        row.decision = INCONCLUSIVE if row.scale is not None and reach >= row.scale.large else PASS
+
+
+def _decide_omnibus(row: Row, pairs: Sequence[Row], fewest_people: int) -> None:
+    """Across groups, an item is as large as its largest comparison."""
+    sized = [pair for pair in pairs if pair.size and min(pair.n_reference, pair.n_focal) >= fewest_people]
+    row.size = max((pair.size for pair in sized), key=SIZES.index, default=None)  # type: ignore[arg-type]
+    if row.flagged and row.size in SIZES[1:]:
+        row.decision = REVIEW
+    elif not sized or (not row.flagged and any(pair.decision in (INCONCLUSIVE, REVIEW) for pair in pairs)):
+        row.decision = INCONCLUSIVE
+    else:
+        row.decision = PASS
+
+
+def decide(rows: Sequence[Row], adjust: str, alpha: float, fewest_people: int) -> None:
+    """Adjust and decide the rows of one method and variable. Pairwise and omnibus rows are separate families."""
+    pairs = [row for row in rows if row.testable and not row.is_omnibus]
+    across = [row for row in rows if row.testable and row.is_omnibus]
+    for family in (pairs, across):
+        with_p = [row for row in family if row.p is not None]
+        for row, q in zip(with_p, adjusted(np.array([row.p for row in with_p], float), adjust).tolist(), strict=True):
+            row.q, row.flagged = q, q < alpha
+    by_item: dict[str, list[Row]] = {}
+    for row in pairs:
+        _decide(row, fewest_people)
+        by_item.setdefault(row.item, []).append(row)
+    for row in across:
+        _decide_omnibus(row, by_item.get(row.item, []), fewest_people)

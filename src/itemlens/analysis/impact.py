@@ -1,0 +1,173 @@
+"""What the flagged items cost: in the gap between groups, in total score, and in pass rates."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from itemlens.analysis.outcomes import Contrast, MethodOutcome, VariableOutcome
+from itemlens.analysis.untied import Untied, flagged_mask
+from itemlens.engines.answers import Answers
+from itemlens.engines.arrays import Array
+from itemlens.engines.inference import critical_value
+from itemlens.errors import FitError
+from itemlens.evidence import Table
+from itemlens.methods.effects import overlap
+from itemlens.methods.models import fair_probabilities
+from itemlens.responses import Responses
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float | None = None
+    high: float | None = None
+
+
+class PassRate(NamedTuple):
+    now: float
+    change: Interval
+    """Were the flagged items to work for this group as they do on average."""
+
+
+@dataclass(frozen=True)
+class Impact:
+    variable: str
+    reference: str
+    focal: str
+    flagged_items: int
+    total_points: float
+    gap_with_flagged: Interval | None = None
+    """Focal less reference mean ability, in within-group SDs, with every item taken as fair."""
+    gap_without_flagged: Interval | None = None
+    score_difference: Interval | None = None
+    """What the focal group gains on the flagged items over equally able people of the reference group."""
+    item_points: dict[str, float] = field(default_factory=dict)
+    """Each flagged item's part in that, for a person who is given it."""
+    pass_reference: PassRate | None = None
+    pass_focal: PassRate | None = None
+    note: str | None = None
+
+
+def _interval(untied: Untied, estimate: float, gradient: Array) -> Interval:
+    if not gradient.any():
+        return Interval(0.0)
+    margin = critical_value(untied.responses.design_df) * np.sqrt(untied.precision.variances(gradient[:, None])[0])
+    return Interval(float(estimate), float(estimate - margin), float(estimate + margin))
+
+
+def _gap(untied: Untied, focal: int) -> Interval:
+    ability, pair = untied.fit.nodes @ untied.direction(), [0, focal]
+    means = untied.densities[pair] @ ability
+    squares = (ability - means[:, None]) ** 2
+    sd = np.sqrt((untied.densities[pair] * squares).sum() / 2)
+    gap, values = (means[1] - means[0]) / sd, np.zeros_like(untied.densities)
+    values[pair] = np.array([[-1], [1]]) * ability / sd - gap * squares / (4 * sd**2)
+    return _interval(untied, gap, untied.through_densities(values))
+
+
+def _exposure(responses: Responses) -> Array:
+    """The share of people who are given each item, so that totals are those of an average booklet."""
+    if responses.forms is not None:
+        return (
+            np.bincount(responses.forms.codes, minlength=len(responses.forms.items))
+            @ responses.forms.items
+            / responses.people
+        )
+    given = responses.answered.sum(axis=0) / responses.people
+    return given if given.mean() < 0.5 else np.ones_like(given)
+
+
+def total_distribution(answers: Answers, probabilities: Array) -> Array:
+    """(totals, nodes) from (cells, nodes), by Lord and Wingersky's recursion."""
+    chances = np.ones((1, probabilities.shape[1]))
+    for item in range(answers.items):
+        grown, cells = np.zeros((len(chances) + answers.top_points[item], chances.shape[1])), answers.cells_of(item)
+        for points, chance in zip(answers.points[cells], probabilities[cells], strict=True):
+            grown[points : points + len(chances)] += chances * chance
+        chances = grown
+    return chances
+
+
+def _pass_rate(untied: Untied, label: int, flagged: Array, derivatives: Array, cut: int) -> PassRate:
+    answers, fit, density = untied.responses.answers, untied.fit, untied.densities[label]
+    own = np.exp(fit.model.items.log_probabilities(untied.parameters[label], fit.nodes))
+    fair = np.where(flagged[answers.item_of_cell, None], fair_probabilities(fit), own)
+    now, mended = total_distribution(answers, own), total_distribution(answers, fair)
+    # A point gained matters only to those who stand at the cut.
+    at_cut = density * now[max(cut - 1, 0) : cut + 1].mean(axis=0)
+    people = untied.responses.grouping.sizes[:, None] * untied.densities + 1e-300
+    weights = (people / people.sum(axis=0) - np.eye(len(people))[label, :, None]) * at_cut
+    by_parameter = (derivatives @ weights[..., None])[..., 0] * flagged[fit.model.items.item_of]
+    rate = float(now[cut:].sum(axis=0) @ density)
+    return PassRate(
+        rate, _interval(untied, mended[cut:].sum(axis=0) @ density - rate, untied.through_items(by_parameter))
+    )
+
+
+def _cut_in_points(variable: VariableOutcome, responses: Responses) -> int | None:
+    """The cut on the modelled items: the others are the same for everyone, or count at their mean."""
+    if variable.settings.cut_score is None:
+        return None
+    whole = variable.responses
+    left_out = ~np.isin(whole.items, responses.items)
+    given = whole.lowest.sum() + whole.answers.moments(whole.answers.cell_counts)[0][left_out].sum()
+    return int(np.clip(np.ceil(variable.settings.cut_score - given - 1e-9), 0, responses.answers.top_points.sum()))
+
+
+def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contrast) -> list[Impact]:
+    responses, flagged = contrast.responses, flagged_mask(outcome, contrast)
+    grouping = responses.grouping
+    total = float(_exposure(variable.responses) @ variable.responses.answers.top_points)
+    named = [
+        (grouping.name, grouping.labels[0], label, int(own.sum()), total)
+        for label, own in zip(grouping.labels[1:], flagged, strict=True)
+    ]
+    try:
+        untied, tied = Untied.for_flags(outcome, contrast), Untied.of(outcome, contrast, np.zeros_like(flagged))
+    except FitError as error:
+        return [Impact(*names, note=str(error)) for names in named]
+    items, exposure, cut = untied.fit.model.items, _exposure(responses), _cut_in_points(variable, responses)
+    scores, derivatives = items.expected(untied.parameters, untied.fit.nodes, responses.answers.points)
+    impacts = []
+    for focal, (names, own) in enumerate(zip(named, flagged, strict=True), 1):
+        pair, difference = [0, focal], scores[focal] - scores[0]
+        weights = untied.densities[focal] if grouping.values is None else overlap(untied.densities, grouping.sizes)
+        by_parameter, by_node = np.zeros_like(untied.parameters), np.zeros_like(untied.densities)
+        by_parameter[pair] = np.array([[-1], [1]]) * (derivatives[pair] @ weights) * (own * exposure)[items.item_of]
+        by_node[focal] = (own * exposure) @ difference
+        gradient = untied.through_items(by_parameter) + untied.through_densities(by_node)
+        rates = [
+            None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut) for label in pair
+        ]
+        points = {responses.items[item]: float(difference[item] @ weights) for item in np.flatnonzero(own)}
+        gaps = _gap(tied, focal), _gap(untied, focal)
+        impacts.append(Impact(*names, *gaps, _interval(untied, by_node[focal] @ weights, gradient), points, *rates))  # type: ignore[arg-type]
+    return impacts
+
+
+def impacts_of(variable: VariableOutcome, outcome: MethodOutcome | None = None) -> list[Impact]:
+    """One for each comparison, by the flags of a method: by default, the one that decides."""
+    chosen = outcome or variable.deciding
+    return variable.responses.remember(
+        ("impact", chosen.label),
+        lambda: [own for contrast in chosen.contrasts for own in _impacts(variable, chosen, contrast)],
+    )
+
+
+def impact_table(impacts: list[Impact]) -> Table:
+    table: Table = {
+        name: [getattr(impact, name) for impact in impacts]
+        for name in ("variable", "reference", "focal", "flagged_items", "total_points")
+    }
+
+    def add(name: str, intervals: list[Interval | None]) -> None:
+        for position, suffix in enumerate(("", "_low", "_high")):
+            table[name + suffix] = [interval and interval[position] for interval in intervals]
+
+    for name in ("score_difference", "gap_with_flagged", "gap_without_flagged"):
+        add(name, [getattr(impact, name) for impact in impacts])
+    for side in ("reference", "focal") if any(impact.pass_focal for impact in impacts) else ():
+        rates = [getattr(impact, f"pass_{side}") for impact in impacts]
+        table[f"pass_rate_{side}"] = [rate and rate.now for rate in rates]
+        add(f"pass_change_{side}", [rate and rate.change for rate in rates])
+    return table | {"note": [impact.note for impact in impacts]}

@@ -1,0 +1,173 @@
+"""Run the chosen methods on each grouping variable, and gather everything that a report needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from itemlens.analysis.anchors import Anchors, search
+from itemlens.analysis.choosing import choose, parse_methods
+from itemlens.analysis.decisions import Row, decide, fill
+from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
+from itemlens.analysis.screening import Screening, screen, why_not_comparable
+from itemlens.engines.arrays import Array
+from itemlens.errors import FitError, InputError, listing
+from itemlens.evidence import ALL_GROUPS, Evidence, Findings
+from itemlens.io.read import item_names
+from itemlens.methods.base import Feature, Method, Run
+from itemlens.parallel import announce
+from itemlens.responses import Responses
+from itemlens.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """One grouping variable, ready for methods."""
+
+    whole: Responses
+    screening: Screening
+    settings: Settings
+    given: Array | None
+    run: Run
+
+    def views(self) -> list[Responses]:
+        """The responses that methods see: one set or, against pooled others, one for each group and then one for all."""
+
+        def made() -> list[Responses]:
+            usable, grouping = self.whole.select(self.screening.usable), self.whole.grouping
+            return [*map(usable.against_the_rest, range(len(grouping.labels) * grouping.pooled)), usable]
+
+        return self.whole.remember("views", made)
+
+    def anchors(self, method: Method, responses: Responses) -> Anchors:
+        finder, comparable, usable = method.anchor_finder, responses.comparable, self.screening.usable
+        if responses.ability is not None:
+            return Anchors(comparable, "ability")
+        if self.given is not None and finder is not None:
+            return Anchors(comparable & self.given[usable], "given")
+        if finder is None or not self.settings.purify:
+            return Anchors(comparable, "all items" if finder else "unused")
+        return responses.remember(
+            ("anchors", finder), lambda: search(finder, responses, self.run, self.screening.against[usable])
+        )
+
+    def contrast(self, method: Method, responses: Responses) -> Contrast:
+        if responses.ability is not None and Feature.ABILITY not in method.supports:
+            responses = responses.remember("without ability", lambda: replace(responses, ability=None))
+        if responses.ability is None and len(responses.items) < 2:
+            raise FitError("With fewer than two items that vary there is nothing to match people on. Give --ability.")
+        anchors = self.anchors(method, responses)
+        if not anchors.mask.any():
+            raise FitError("No anchor item varies and was answered by both groups.")
+        return Contrast(responses, anchors, method.test(responses, anchors.mask, self.run))
+
+    def outcome(self, method: Method, label: str) -> MethodOutcome:
+        announce(f"Running {method.name}")
+        contrasts, failure = [], None
+        for view in self.views():
+            try:
+                contrasts.append(self.contrast(method, view))
+            except FitError as error:
+                failure = str(error)
+                blank = tuple(Findings.blank(len(view.items), failure) for _ in view.comparable)
+                evidence = Evidence(blank, blank[0] if len(blank) > 1 else None)
+                contrasts.append(Contrast(view, Anchors(np.zeros_like(view.comparable), "unused"), evidence))
+        rows = self._rows(label, contrasts)
+        decide(rows, self.settings.adjust, self.settings.alpha, method.fewest_people)
+        shown = contrasts[:-1] if self.whole.grouping.pooled else contrasts
+        return MethodOutcome(method, label, tuple(shown), tuple(rows), failure)
+
+    def _rows(self, label: str, contrasts: Sequence[Contrast]) -> list[Row]:
+        rows = []
+        for contrast in contrasts[:-1] if self.whole.grouping.pooled else contrasts:
+            for comparison, findings in enumerate(contrast.evidence.comparisons):
+                rows += self._comparison_rows(label, contrast, comparison, findings)
+        if contrasts[-1].evidence.omnibus is not None:
+            rows += self._comparison_rows(label, contrasts[-1], None, contrasts[-1].evidence.omnibus)
+        return rows
+
+    def _comparison_rows(self, label: str, contrast: Contrast, comparison: int | None, findings: Findings) -> list[Row]:
+        responses, screening, anchors = contrast.responses, self.screening, contrast.anchors
+        grouping, chosen = responses.grouping, slice(None) if comparison is None else [comparison]
+        focal = ALL_GROUPS if comparison is None else grouping.labels[comparison + 1]
+        comparable = responses.comparable[chosen].any(axis=0)
+        is_anchor = anchors.mask[chosen].all(axis=0) & (anchors.ending not in ("ability", "unused"))
+        whole = self.whole.grouping
+        in_focal = np.arange(len(whole.labels)) > 0 if comparison is None else np.array(whole.labels) == focal
+        in_reference = ~in_focal if whole.pooled else np.arange(len(whole.labels)) == 0
+        people = zip(
+            *(self.whole.answered[side].sum(axis=0).tolist() for side in (in_reference, in_focal)), strict=True
+        )
+        rows, position = [], np.cumsum(screening.usable) - 1
+        for name, item, (n_reference, n_focal) in zip(self.whole.items, position, people, strict=True):
+            row = Row(name, grouping.name, grouping.labels[0], focal, label, n_reference=n_reference, n_focal=n_focal)
+            if name in screening.reasons:
+                row.note = screening.reasons[name]
+            elif not comparable[item]:
+                row.note = why_not_comparable(responses, comparison, item)
+            else:
+                row.anchor = bool(is_anchor[item])
+                fill(row, findings, item)
+                row.add_note(None if row.testable or row.note else "The method gave no result for this item.")
+                row.add_note(_absent_categories(responses, comparison, item))
+                row.add_note(screening.remarks.get(name))
+            rows.append(row)
+        return rows
+
+
+def _absent_categories(responses: Responses, comparison: int | None, item: int) -> str | None:
+    answers = responses.answers
+    if comparison is None or answers.categories[item] < 3:
+        return None
+    groups, cells = [0, comparison + 1], answers.cells_of(item)
+    counts, values = responses.group_counts[groups, cells], answers.points[cells] + responses.lowest[item]
+    remarks = [
+        f"Nobody in {responses.grouping.labels[group]} chose {listing(values[(own == 0) & counts.any(axis=0)])}; nothing is merged."
+        for group, own in zip(groups, counts, strict=True)
+        if ((own == 0) & counts.any(axis=0)).any()
+    ]
+    return " ".join(remarks) or None
+
+
+def _variable(task: _Task, methods: list[Method], notes: list[str]) -> VariableOutcome:
+    names = [method.name for method in methods]
+    outcomes = [task.outcome(m, m.name if names.count(m.name) == 1 else m.spec()) for m in methods]
+    first, stand_in = outcomes[0], methods[0].fallback
+    if first.failure and stand_in and not any(row.testable for row in first.rows):
+        try:
+            choose([stand_in], replace(task.whole, covariates=None))
+        except InputError:
+            pass  # nothing else supports these data, so the rows stay "not testable" with the reason
+        else:
+            ran = [outcome for outcome in outcomes if outcome.method.name == stand_in.name]
+            deciding = ran[0] if ran else task.outcome(stand_in, stand_in.name)
+            outcomes = [deciding, *(outcome for outcome in outcomes if outcome is not deciding)]
+            notes = [*notes, f"{deciding.label} decides, because {first.label} could not be fitted. {first.failure}"]
+    return VariableOutcome(task.whole, tuple(outcomes), (*task.screening.notes, *notes), task.settings)
+
+
+def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequence | None = None) -> Analysis:
+    if not responses.groupings:
+        raise InputError("No grouping column is named. Add --group COLUMN, or --continuous COLUMN for a quantity.")
+    if settings.cut_score is not None:
+        _check_cut_score(responses, settings.cut_score)
+    asked = parse_methods(settings.method)
+    given = item_names(responses).mask(settings.anchor, "--anchor") if settings.anchor else None
+    run = Run(seed or np.random.SeedSequence(settings.seed), settings.alpha, anchors_given=given is not None)
+    views = [responses.grouped_by(grouping) for grouping in responses.groupings]
+    choices = [choose(asked, view) for view in views]
+    variables = [
+        _variable(_Task(view, screen(view), settings, given, run), *chosen)
+        for view, chosen in zip(views, choices, strict=True)
+    ]
+    return Analysis(responses, settings, tuple(variables))
+
+
+def _check_cut_score(responses: Responses, cut: float) -> None:
+    if responses.forms is not None or responses.answers.is_sparse:
+        raise InputError("--cut-score is a total over all items, but people took different items. Analyse one form.")
+    lowest = int(responses.lowest.sum())
+    if not lowest < cut <= (highest := lowest + int(responses.answers.top_points.sum())):
+        raise InputError(
+            f"--cut-score is {cut:g}, but totals run from {lowest} to {highest}. Give a total in that range."
+        )

@@ -1,0 +1,98 @@
+"""Look at the items before any method does: which cannot be tested, and which would spoil a matching score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from itemlens.engines.arrays import Array, divide
+from itemlens.errors import listing, quoted
+from itemlens.responses import Responses
+
+_COPY_EVIDENCE = 10
+"""Two columns are copies only if this many people gave an answer other than the commonest; fewer may be chance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    usable: Array
+    """(items,) false for the items that no method sees."""
+    reasons: dict[str, str]
+    """Why each of those cannot be tested."""
+    remarks: dict[str, str]
+    """What else an item's rows should say."""
+    against: Array
+    """(items,) true where the item runs against the rest."""
+    notes: tuple[str, ...]
+
+
+def why_not_comparable(responses: Responses, comparison: int | None, item: int) -> str:
+    labels = responses.grouping.labels
+    groups = range(len(labels)) if comparison is None else (0, comparison + 1)
+    absent = [labels[group] for group in groups if not responses.answered[group, item]]
+    if absent and len(absent) == len(groups):
+        return "Nobody answered this item."
+    if absent and (labels[0] in absent or len(absent) == len(groups) - 1):
+        return f"Nobody in {listing(map(quoted, absent))} answered this item."
+    return "Everyone gave the same answer."
+
+
+def _copies(responses: Responses) -> dict[int, int]:
+    """Each item that repeats an earlier one, found by a random fingerprint of the people in each category."""
+    answers = responses.answers
+    counts = [answers.cell_counts[answers.cells_of(item)] for item in range(answers.items)]
+    if len({own.tobytes() for own in counts}) == len(counts):
+        return {}
+    prints = answers.cell_sums(np.random.default_rng(0).integers(1 << 24, size=(answers.people, 2)).astype(float))
+    first: dict[bytes, int] = {}
+    originals = {
+        item: first.setdefault(prints[answers.cells_of(item)].tobytes(), item)
+        for item, own in enumerate(counts)
+        if own.sum() - own.max() >= _COPY_EVIDENCE
+    }
+    return {item: original for item, original in originals.items() if item != original}
+
+
+def _against_the_rest(responses: Responses) -> Array:
+    against = np.zeros(len(responses.items), bool)
+    for scale in responses.loads.T:
+        answers = responses.answers.select(scale)
+        people = answers.by_item(answers.cell_counts)
+        against[scale] |= answers.rest_correlations < -np.maximum(0.05, divide(2.5, np.sqrt(people)))
+    return against
+
+
+def outlying(responses: Responses) -> Array:
+    """(comparisons, items) true where an item tells the groups apart far better than the others do.
+
+    Such an item would pull an ability scale onto the group itself, so a search for anchors starts without it.
+    """
+    mean, variance = responses.answers.moments(responses.group_counts)
+    gap = (mean[1:] - mean[0]) / np.sqrt((variance[1:] + variance[0]) / 2 + 0.01)
+    typical = [np.median(row[kept]) if kept.any() else 0 for row, kept in zip(gap, responses.comparable, strict=True)]
+    noise = np.sqrt(divide(1, responses.answered[1:]) + divide(1, responses.answered[0]))
+    return np.abs(gap) - np.abs(typical)[:, None] > 1.2 + 3 * noise
+
+
+def screen(responses: Responses) -> Screening:
+    names, usable = responses.items, np.array(responses.comparable.any(axis=0))
+    reasons = {names[item]: why_not_comparable(responses, None, item) for item in np.flatnonzero(~usable)}
+    remarks, notes = {}, []
+    for copy, original in _copies(responses).items():
+        if usable[copy]:
+            usable[copy] = False
+            reasons[names[copy]] = f"A copy of {names[original]}; see that item."
+            remarks[names[original]] = f"{names[copy]} is a copy of this item."
+            notes.append(f"{names[copy]} is a copy of {names[original]}, and is not counted twice.")
+    if untestable := [name for name in reasons if not reasons[name].startswith("A copy")]:
+        notes.append(f"Not testable, and left out of the matching: {listing(untestable)}.")
+    against = np.zeros(len(names), bool)
+    if usable.sum() > 2:
+        against[usable] = _against_the_rest(responses.select(usable))
+    for item in np.flatnonzero(against):
+        remarks[names[item]] = "Runs against the rest of the test: check its key, or use --reverse."
+    if against.any():
+        listed = listing(np.array(names)[against])
+        notes.append(
+            f"Running against the rest of the test, and not flipped: {listed}. Check the key, or use --reverse."
+        )
+    return Screening(usable, reasons, remarks, against, tuple(notes))

@@ -1,0 +1,210 @@
+"""The people x items table of scored answers, dense or sparse, and the sums that every method takes over it.
+
+A *cell* is one category of one item. Cells are numbered item by item, lowest category first.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.arrays import Array, Matrix, dense, divide, starts
+from itemlens.parallel import slices
+
+SPARSE_BELOW = 0.1
+"""The share of cells answered below which sparse storage is smaller and faster."""
+_BLOCK_ENTRIES = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    codes: Matrix
+    """int8 (people, items): 1 for an item's lowest category, 2 for the next; 0 for no answer."""
+    categories: Array
+    """(items,) how many categories each item has."""
+    points: Array
+    """(cells,) what each category is worth, in whole points."""
+
+    @classmethod
+    def from_scores(cls, scores: Array) -> "Answers":
+        """From whole scores that start at 0, with -1 for no answer."""
+        categories = np.maximum(scores.max(axis=0).astype(np.int64), 0) + 1
+        points = np.concatenate([np.arange(count) for count in categories])
+        return cls((scores + 1).astype(np.int8), categories, points).compacted()
+
+    @property
+    def people(self) -> int:
+        return self.codes.shape[0]
+
+    @property
+    def items(self) -> int:
+        return self.codes.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.codes)
+
+    @cached_property
+    def first_cell(self) -> Array:
+        return starts(self.categories)
+
+    @cached_property
+    def item_of_cell(self) -> Array:
+        return np.repeat(np.arange(self.items), self.categories)
+
+    @cached_property
+    def category_of_cell(self) -> Array:
+        return np.arange(len(self.points)) - self.first_cell[self.item_of_cell]
+
+    @cached_property
+    def top_points(self) -> Array:
+        return self.points[self.first_cell[1:] - 1]
+
+    @cached_property
+    def incomplete_items(self) -> Array:
+        if self.is_sparse:
+            return np.bincount(self.codes.indices, minlength=self.items) < self.people
+        return self.codes.min(axis=0, initial=1) == 0
+
+    @cached_property
+    def cell_counts(self) -> Array:
+        return self.cell_sums(np.ones((self.people, 1)))[:, 0]
+
+    def take(self, rows: Array | slice) -> "Answers":
+        return Answers(self.codes[rows], self.categories, self.points)
+
+    def select(self, items: Array) -> "Answers":
+        """The items where the mask `items` is true."""
+        if items.all():
+            return self
+        kept = np.flatnonzero(items)
+        codes = self.codes[:, kept] if self.is_sparse else np.take(self.codes, kept, axis=1)
+        return Answers(codes, self.categories[kept], self.points[items[self.item_of_cell]])
+
+    def compacted(self) -> "Answers":
+        """The same answers without the categories that nobody chose. An item that nobody answered keeps one."""
+        used = self.cell_counts > 0
+        used[self.first_cell[:-1][self.by_item(used) == 0]] = True
+        if used.all():
+            return self
+        categories = self.by_item(used).astype(np.int64)
+        new_code = (np.cumsum(used) - starts(categories)[self.item_of_cell]).astype(np.int8)
+        codes = self.codes.copy()
+        if self.is_sparse:
+            codes.data = new_code[self.first_cell[codes.indices] + codes.data - 1]
+        else:
+            for item in np.flatnonzero(categories < self.categories):
+                codes[:, item] = np.append(np.int8(0), new_code[self.cells_of(item)])[codes[:, item]]
+        return Answers(codes, categories, self.points[used])
+
+    def cells_of(self, item: int) -> slice:
+        return slice(self.first_cell[item], self.first_cell[item + 1])
+
+    def by_item(self, cell_values: Array, axis: int = 0) -> Array:
+        """Add up values over each item's cells."""
+        return np.add.reduceat(cell_values.astype(float, copy=False), self.first_cell[:-1], axis=axis)
+
+    def padded(self, cell_values: Array) -> Array:
+        """(..., cells) laid out as (..., items, most categories), with zeros where an item has fewer."""
+        table = np.zeros((*cell_values.shape[:-1], self.items, self.categories.max()), cell_values.dtype)
+        table[..., self.item_of_cell, self.category_of_cell] = cell_values
+        return table
+
+    def moments(self, cell_counts: Array) -> tuple[Array, Array]:
+        """Each item's mean and variance in points, from (..., cells) counts."""
+        people = self.by_item(cell_counts, -1)
+        mean = divide(self.by_item(cell_counts * self.points, -1), people)
+        return mean, np.maximum(divide(self.by_item(cell_counts * self.points**2, -1), people) - mean**2, 0)
+
+    def category(self, item: int) -> Array:
+        """Each person's category of one item, from 0; -1 for no answer."""
+        return dense(self.codes[:, [item]])[:, 0].astype(np.int64) - 1
+
+    def as_floats(self) -> Array:
+        """(people, items) categories from 0, with NaN for no answer."""
+        codes = dense(self.codes)
+        return np.where(codes > 0, codes - 1.0, np.nan)
+
+    def blocks(self) -> list[slice]:
+        per_person = self.codes.nnz / max(self.people, 1) if self.is_sparse else len(self._columns[0])
+        return slices(self.people, max(int(_BLOCK_ENTRIES / max(per_person, 1)), 512))
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array]:
+        """The item and code that each dense indicator stands for. The lowest category is implied by the rest."""
+        above_lowest = self.category_of_cell > 0
+        incomplete = np.flatnonzero(self.incomplete_items)
+        items = np.concatenate([self.item_of_cell[above_lowest], incomplete])
+        codes = np.concatenate([self.category_of_cell[above_lowest] + 1, np.zeros_like(incomplete)])
+        return items, codes.astype(np.int8)
+
+    def indicators(self, rows: Array | slice) -> Matrix:
+        """A matrix X, whose last column is 1, such that X @ `to_cells` marks the cells that these people chose."""
+        codes = self.codes[rows]
+        if self.is_sparse:
+            cells = self.first_cell[codes.indices] + codes.data - 1
+            chosen = sparse.csr_array((np.ones(len(cells)), cells, codes.indptr), (codes.shape[0], len(self.points)))
+            return sparse.hstack([chosen, sparse.csr_array(np.ones((codes.shape[0], 1)))], format="csr")
+        items, wanted = self._columns
+        one_each = np.array_equal(items, np.arange(self.items))
+        marks = np.ones((len(codes), len(items) + 1))
+        marks[:, :-1] = (codes if one_each else np.take(codes, items, axis=1)) == wanted
+        return marks
+
+    @cached_property
+    def to_cells(self) -> sparse.csr_array:
+        cells = len(self.points)
+        if self.is_sparse:
+            return sparse.eye_array(cells + 1, cells, format="csr")
+        items, codes = self._columns
+        columns, answered = np.arange(len(items)), codes > 0
+        rows = np.concatenate([columns[answered], columns, np.full(self.items, len(items))])
+        targets = np.concatenate(
+            [(self.first_cell[items] + codes - 1)[answered], self.first_cell[items], self.first_cell[:-1]]
+        )
+        signs = np.repeat([1.0, -1.0, 1.0], [answered.sum(), len(items), self.items])
+        return sparse.csr_array((signs, (rows, targets)), shape=(len(items) + 1, cells))
+
+    def person_sums(self, cell_values: Array) -> Array:
+        """For each person, the sum of (cells, ...) values over the cells that they chose."""
+        values = self.to_cells @ cell_values.astype(float)
+        return np.concatenate([self.indicators(rows) @ values for rows in self.blocks()])
+
+    def cell_sums(self, person_values: Matrix) -> Array:
+        """For each cell, the sum of (people, columns) values over the people who chose it."""
+        total = np.zeros((person_values.shape[1], self.to_cells.shape[0]))
+        for rows in self.blocks():
+            total += dense(person_values[rows].T @ self.indicators(rows))
+        return self.from_indicators(total).T
+
+    def from_indicators(self, sums: Array) -> Array:
+        """Sums over indicators, (columns, indicators), as sums over cells."""
+        cell_sums = sums @ self.to_cells
+        # The lowest category is found by subtraction, which leaves rounding dust where it should leave nothing.
+        cell_sums[np.abs(cell_sums) < 1e-11 * np.abs(sums[:, -1:])] = 0
+        return cell_sums
+
+    def rows_by_cell(self) -> Iterator[tuple[int, Array]]:
+        """Each cell with the people who chose it."""
+        by_item = sparse.csc_array(self.codes)
+        for item in range(self.items):
+            entries = slice(by_item.indptr[item], by_item.indptr[item + 1])
+            rows, codes = by_item.indices[entries], by_item.data[entries]
+            for category in range(self.categories[item]):
+                yield self.first_cell[item] + category, rows[codes == category + 1]
+
+    @cached_property
+    def rest_correlations(self) -> Array:
+        """Each item's correlation with the mean of the person's other answers, all centred on their item's mean."""
+        mean, variance = self.moments(self.cell_counts)
+        centred = self.points - mean[self.item_of_cell]
+        total, given = self.person_sums(np.column_stack([centred, np.ones_like(centred)])).T
+        share = divide(1, np.maximum(given - 1, 0))
+        sums = self.cell_sums(np.column_stack([total * share, share, (total * share) ** 2, total * share**2, share**2]))
+        people = self.by_item(self.cell_counts)
+        rest = sums[:, 0] - centred * sums[:, 1]
+        rest_squared = sums[:, 2] - 2 * centred * sums[:, 3] + centred**2 * sums[:, 4]
+        rest_variance = divide(self.by_item(rest_squared), people) - divide(self.by_item(rest), people) ** 2
+        return divide(divide(self.by_item(centred * rest), people), np.sqrt(variance * np.maximum(rest_variance, 0)))

@@ -1,0 +1,45 @@
+"""Array types and small helpers that several engines share."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""A two-dimensional NumPy array or SciPy sparse array."""
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def divide(top: Any, bottom: Any, otherwise: float = 0.0) -> Array:
+    """top / bottom, and `otherwise` where bottom is zero."""
+    top, bottom = np.broadcast_arrays(top, bottom)
+    result = np.full(top.shape, otherwise, dtype=np.result_type(top, bottom, float))
+    return np.divide(top, bottom, out=result, where=bottom != 0)
+
+
+def starts(sizes: Sequence[int] | Array) -> Array:
+    """Where each of several consecutive runs begins, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def spread_over(columns: Array, shares: Array | float, width: int) -> sparse.csr_array:
+    """A sparse matrix whose row i holds `shares[i]` at `columns[i]` (one column a row, or several)."""
+    rows, per_row = len(columns), columns.shape[1] if columns.ndim == 2 else 1
+    values = np.array(np.broadcast_to(shares, columns.shape), dtype=float).ravel()
+    return sparse.csr_array((values, columns.flatten(), np.arange(rows + 1) * per_row), shape=(rows, width))
+
+
+def rows_by_label(labels: Array, count: int) -> list[Array]:
+    """The rows that carry each label from 0 to count - 1."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
+def standardised(values: Array) -> Array:
+    return divide(values - values.mean(axis=0), values.std(axis=0))

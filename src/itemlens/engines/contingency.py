@@ -1,0 +1,140 @@
+"""The classical statistics on stratified tables. Group 0 is the reference.
+
+Counts are (..., items, strata, groups, categories) and points (items, categories).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from itemlens.engines.arrays import Array, divide
+from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test
+from itemlens.engines.strata import EMPTY_SUM, Strata, Terms, ratio
+
+
+def score_moments(counts: Array, points: Array) -> tuple[Array, Array, Array]:
+    """People, mean and variance over the last axis, for points that broadcast against it."""
+    people = counts.sum(axis=-1)
+    mean = divide((counts * points).sum(axis=-1), people)
+    return people, mean, divide((counts * (points - mean[..., None]) ** 2).sum(axis=-1), people)
+
+
+def finite_factor(people: Array) -> Array:
+    """N / (N - 1), held at 2 for the thin strata that shares of people can make."""
+    return divide(people, np.maximum(people - 1, people / 2))
+
+
+class Association(NamedTuple):
+    excess: Array
+    """(items, focal groups) points scored beyond what the strata predict."""
+    covariance: Array
+    test: ChiSquare
+
+
+def association(strata: Strata) -> Association:
+    """Mantel's test, which is Mantel and Haenszel's for binary items and the generalised one for several groups."""
+    counts, points = strata.counts, strata.points
+    sizes = counts.sum(axis=-1)
+    people, mean, variance = score_moments(counts.sum(axis=2), points[:, None])
+    residual = points[:, None] - mean[..., None]
+    excess = (counts[:, :, 1:] * residual[:, :, None]).sum(axis=(1, 3))
+    factor = finite_factor(strata.people.sum(axis=(2, 3)))
+    shares = divide(sizes[..., 1:], people[..., None])
+    weighted = shares * (variance * people * factor)[..., None]
+    covariance = weighted.sum(axis=1)[..., None] * np.eye(strata.groups - 1) - np.swapaxes(weighted, 1, 2) @ shares
+    if strata.design is None:
+        return Association(excess, covariance, quadratic_test(excess, covariance))
+
+    def influence(items: slice) -> Array:
+        contrast = np.eye(strata.groups)[:, 1:] - shares[items, :, None]
+        return contrast[:, :, :, None] * (residual * np.sqrt(factor)[..., None])[items, :, None, :, None]
+
+    design_covariance = strata.covariance(influence, strata.groups - 1)
+    return Association(excess, covariance, quadratic_test(excess, covariance, design_covariance, strata.design.df))
+
+
+def _fourfold(counts: Array) -> tuple[Array, ...]:
+    """Reference above and not above each cut between categories, then focal, then the stratum's size."""
+    below = np.cumsum(counts, axis=-1)
+    above, people = below[..., -1:] - below[..., :-1], below[..., -1:].sum(axis=-2)
+    return above[..., 0, :], below[..., 0, :-1], above[..., 1, :], below[..., 1, :-1], people
+
+
+def cross_products(counts: Array) -> tuple[Array, Array]:
+    """The terms of the Mantel-Haenszel odds ratio; summed over cuts, those of Liu and Agresti's."""
+    a, b, c, d, people = _fourfold(counts)
+    return divide(a * d, people).sum(axis=-1), divide(b * c, people).sum(axis=-1)
+
+
+class OddsRatio(NamedTuple):
+    log: Array
+    """Positive where the reference group does better."""
+    se: Array
+    separated: Array
+
+
+def common_odds_ratio(strata: Strata, binary: Array) -> OddsRatio:
+    top, bottom = cross_products(strata.counts)
+    tops, bottoms = top.sum(axis=1), bottom.sum(axis=1)
+    a, b, c, d, people = (term[..., 0] for term in _fourfold(strata.counts))
+    agree, differ = divide(a + d, people), divide(b + c, people)
+    # Robins, Breslow and Greenland
+    se = np.sqrt(
+        divide((agree * top).sum(axis=1), 2 * tops**2)
+        + divide((agree * bottom + differ * top).sum(axis=1), 2 * tops * bottoms)
+        + divide((differ * bottom).sum(axis=1), 2 * bottoms**2)
+    )
+    if strata.design is not None:
+        se = strata.design_se(cross_products, logarithm=True)
+    elif not binary.all():
+        se = np.where(binary, se, strata.linearised_se(cross_products, logarithm=True))
+    separated = np.minimum(tops, bottoms) <= 1e-9
+    # With an empty cell, the interval is that of half a person in it.
+    bounded = np.sqrt(2 + 1 / np.maximum(tops + bottoms, EMPTY_SUM))
+    return OddsRatio(ratio(cross_products, strata.counts, logarithm=True), np.where(separated, bounded, se), separated)
+
+
+def standardised_difference(strata: Strata) -> tuple[Array, Array]:
+    """The focal-weighted difference in mean item score, in points, and its standard error."""
+    points = strata.points[:, None, None]
+    shared = (strata.people.sum(axis=-1) >= [0.5, 1e-9]).all(axis=-1)
+
+    def terms(counts: Array) -> tuple[Array, Array]:
+        sizes = counts.sum(axis=-1)
+        means = divide((counts * points).sum(axis=-1), sizes)
+        weight = sizes[..., 1] * shared * (sizes[..., 0].real > 0)
+        return weight * (means[..., 1] - means[..., 0]), weight
+
+    return ratio(terms, strata.counts, logarithm=False), _difference_se(strata, terms)
+
+
+def _difference_se(strata: Strata, terms: Terms) -> Array:
+    if strata.design is not None:
+        return strata.design_se(terms, logarithm=False)
+    # Zwick and Thayer's hypergeometric form, which holds in thin strata too
+    weight = terms(strata.counts)[1]
+    people, _, variance = score_moments(strata.counts.sum(axis=2), strata.points[:, None])
+    spread = variance * finite_factor(people) * divide(1, strata.counts.sum(axis=-1)).sum(axis=-1)
+    return divide(np.sqrt((weight**2 * spread).sum(axis=1)), weight.sum(axis=1))
+
+
+class Homogeneity(NamedTuple):
+    test: ChiSquare
+    departure: Array
+    """(items, strata) roughly each stratum's log odds ratio less the common one."""
+    precision: Array
+
+
+def breslow_day(counts: Array, log_odds_ratio: Array) -> Homogeneity:
+    """The test that the odds ratio is the same in every stratum, without Tarone's term."""
+    a, b, c, d, _ = (term[..., 0] for term in _fourfold(counts))
+    reference, focal, right = a + b, c + d, a + c
+    used = np.min([reference, focal, right, b + d], axis=0) >= 1
+    odds = np.exp(log_odds_ratio)[:, None]
+    linear = focal - right + odds * (reference + right)
+    root = np.sqrt(np.maximum(linear**2 + 4 * (1 - odds) * odds * reference * right, 0))
+    fitted = divide(2 * odds * reference * right, linear + root)
+    cells = np.array([fitted, reference - fitted, right - fitted, focal - right + fitted])
+    variance = divide(used, divide(1, np.maximum(cells, 0), np.inf).sum(axis=0))
+    departure = divide(a - fitted, variance)
+    return Homogeneity(chi_square((departure**2 * variance).sum(axis=1), used.sum(axis=1) - 1), departure, variance)

@@ -1,0 +1,204 @@
+"""Maximise the marginal likelihood.
+
+The steps are those of the EM gradient algorithm, accelerated by limited-memory BFGS and shortened until the
+objective rises, so that a fit neither crawls nor diverges.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from itemlens.engines.arrays import Array
+from itemlens.engines.irt.grid import Grid
+from itemlens.engines.irt.items import SLOPE
+from itemlens.engines.irt.likelihood import Likelihood, Point
+from itemlens.engines.irt.model import Model
+from itemlens.engines.irt.sample import Sample
+from itemlens.engines.links import graded_start
+from itemlens.parallel import announce, checkpoint
+
+Solver = Callable[[Array], Array]
+_MOST_STEPS = 500
+_LONGEST_STEP = 1.5
+_MOST_GRIDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    point: Point
+    free: Array
+    """(contrasts, items) true where the item is untied."""
+    converged: bool
+    steps: int
+
+    @property
+    def model(self) -> Model:
+        return self.point.likelihood.model
+
+    @property
+    def sample(self) -> Sample:
+        return self.point.likelihood.sample
+
+    @property
+    def nodes(self) -> Array:
+        return self.point.likelihood.grid.nodes
+
+    def moments(self) -> tuple[Array, Array]:
+        """Each group's ability means, (groups, factors), and covariances, (groups, factors, factors)."""
+        return moments(self.point.densities, self.nodes)
+
+
+def moments(densities: Array, nodes: Array) -> tuple[Array, Array]:
+    means = densities @ nodes
+    centred = nodes - means[:, None]
+    return means, np.swapaxes(centred * densities[..., None], 1, 2) @ centred
+
+
+def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit | None = None) -> Fit:
+    """Fit the model, moving to a better grid where the estimates call for one.
+
+    `exact` is for parameters and likelihoods that are reported. Tests by one-step estimates need fewer digits.
+    """
+    if start is None:
+        vector = _starting_vector(model, sample)
+        factors = model.items.factors
+        standard = np.zeros((1, factors)), np.eye(factors)[None], np.ones(1)
+        grid = Grid.covering(*standard, 1.3 * _peak_information(model, sample, vector), exact)
+        likelihood = Likelihood(model, sample, grid)
+    else:
+        likelihood, kept = start.point.likelihood, model.estimated(free)
+        vector = np.zeros_like(start.point.vector)
+        vector[kept] = start.point.vector[kept]
+    tolerance, steps = 1e-7 if exact and model.items.factors < 4 else 1e-4 if exact else 1e-3, 0
+    shares = np.maximum(sample.group_weights, 0) / np.maximum(sample.group_weights, 0).sum()
+    point, grids = likelihood.at(vector), 1
+    # A first rough fit tells whether the grid will do, before any effort goes into the last digits.
+    target = tolerance if start else max(tolerance, 0.3) if model.items.factors > 1 else tolerance
+    while True:
+        fit = climb(point, free, target)
+        steps += fit.steps
+        means, covariances = fit.moments()
+        covariances = covariances + 1e-3 * np.eye(model.items.factors)
+        wanted = Grid.covering(means, covariances, shares, _peak_information(model, sample, fit.point.vector), exact)
+        if grids < _MOST_GRIDS and not fit.point.likelihood.grid.serves_for(wanted):
+            point, grids = Likelihood(model, sample, wanted).at(fit.point.vector), grids + 1
+        elif target > tolerance:
+            point, target = fit.point, tolerance
+        else:
+            return Fit(fit.point, free, fit.converged, steps)
+
+
+def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = None) -> Fit:
+    """Climb until the next step promises less than `tolerance`. `solver` applies a known inverse Hessian."""
+    model = point.likelihood.model
+    active = model.estimated(free)
+    history: deque[tuple[Array, Array]] = deque(maxlen=25)
+    solve, settled = solver, 0
+    for step in range(_MOST_STEPS):
+        checkpoint()
+        announce("Fitting the item response model")
+        if solve is None or (solver is None and (step in (2, 6) or step % 15 == 14)):
+            solve = _em_solver(point, active)
+        gradient = point.gradient[active]
+        direction = _accelerated(gradient, history, solve)
+        promise = gradient @ direction
+        # EM's own step understates what is left to gain, so one small promise is not yet convergence.
+        settled = settled + 1 if promise < tolerance else 0
+        if settled > (0 if solver else 2) or promise < tolerance * 1e-4:
+            return Fit(point, free, True, step)
+        following = _line_search(point, active, direction, promise)
+        if following is None:
+            if not history:
+                return Fit(point, free, promise < 0.01 or not model.is_valid(_moved(point, active, direction)), step)
+            history.clear()
+            continue
+        moved, change = (following.vector - point.vector)[active], gradient - following.gradient[active]
+        if moved @ change > 1e-3 * moved @ gradient:
+            history.append((moved, change))
+        point = following
+    return Fit(point, free, False, _MOST_STEPS)
+
+
+def _moved(point: Point, active: Array, step: Array) -> Array:
+    vector = point.vector.copy()
+    vector[active] += step
+    return vector
+
+
+def _line_search(point: Point, active: Array, direction: Array, promise: float) -> Point | None:
+    length = min(1.0, _LONGEST_STEP / np.abs(direction).max())
+    for _ in range(10):
+        vector = _moved(point, active, length * direction)
+        if point.likelihood.model.is_valid(vector):
+            trial = point.likelihood.at(vector)
+            if trial.objective >= point.objective + 1e-4 * length * promise:
+                return trial
+        length *= 0.35
+    return None
+
+
+def _accelerated(gradient: Array, history: deque[tuple[Array, Array]], solve: Solver) -> Array:
+    direction, shares = gradient.copy(), []
+    for moved, change in reversed(history):
+        shares.append(moved @ direction / (moved @ change))
+        direction -= shares[-1] * change
+    direction = solve(direction)
+    for (moved, change), share in zip(history, reversed(shares), strict=True):
+        direction += moved * (share - change @ direction / (moved @ change))
+    return direction
+
+
+def _em_solver(point: Point, active: Array) -> Solver:
+    model = point.likelihood.model
+    jacobian = model.jacobian(point.vector)[:, active]
+    information = jacobian.T @ (point.complete_information() @ jacobian)
+    # The added constant bounds the first steps of parameters that the data say nothing about.
+    return sparse_solver(information + sparse.diags_array(model.prior_precision[active] + 0.02))
+
+
+def sparse_solver(matrix: sparse.sparray) -> Solver:
+    options = {"SymmetricMode": True}
+    return splu(sparse.csc_array(matrix), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
+
+
+def _starting_vector(model: Model, sample: Sample) -> Array:
+    """Slopes from item-rest correlations and thresholds from category counts, by the normal-ogive identities."""
+    items, answers = model.items, sample.answers
+    loading = np.clip(1.4 * answers.rest_correlations, -0.6, 0.9)
+    if (loading < 0).mean() > 0.3:
+        loading = np.where(loading < 0, -0.3, 0.5)  # opposite items cancel in the rest score, which hides their size
+    slope = 1.7 * loading / np.sqrt(1 - loading**2)
+    local = np.zeros(items.size)
+    local[items.role == SLOPE] = (slope / items.loads.sum(axis=1))[items.item_of[items.role == SLOPE]]
+    for kind in items.kinds:
+        counts = answers.cell_counts[kind.cells]
+        intercept, gaps = graded_start(counts, np.sqrt(1 + slope[kind.items, None] ** 2 / 2.9))
+        shapes = kind.parameters[:, kind.terms.shape[1] :]
+        if kind.family == "gpcm":
+            log_odds = np.log((counts + 0.5) / (counts[:, :1] + 0.5))
+            intercept = log_odds[:, 1]
+            local[shapes] = log_odds[:, 2:] - np.arange(2, counts.shape[1]) * intercept[:, None]
+            local[kind.parameters[:, 1 : kind.terms.shape[1]]] /= np.sqrt(counts.shape[1] - 1)
+        elif kind.family == "graded":
+            local[shapes] = gaps
+        local[kind.parameters[:, 0]] = intercept - 0.4 * (kind.family == "3pl")
+    vector = model.prior_mean.copy()
+    vector[model.span["items"]] += np.bincount(model.item_column, local) / np.bincount(model.item_column)
+    vector[model.span["correlations"]] = 0.3
+    return vector
+
+
+def _peak_information(model: Model, sample: Sample, vector: Array) -> Array:
+    """The information in a typical person's answers, where along the diagonal of ability the test gives most."""
+    items, answers = model.items, sample.answers
+    common = vector[model.item_column]
+    diagonal = np.linspace(-3, 3, 13)[:, None] * np.ones(items.factors)
+    answered = answers.by_item(answers.cell_counts) / answers.people
+    information = items.predictor_information(common, diagonal) * answered[:, None]
+    slopes = np.clip(items.slopes(common), -6, 6)
+    peak = ((slopes**2).sum(axis=1) @ information).argmax()
+    return slopes.T @ (slopes * information[:, peak, None])

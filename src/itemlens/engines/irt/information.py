@@ -1,0 +1,268 @@
+"""The observed information about each group's local parameters, and each row's score for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.arrays import Array, Matrix, dense, spread_over
+from itemlens.engines.irt.items import SLOPE
+from itemlens.engines.irt.likelihood import Point, block_diagonal
+from itemlens.parallel import slices, thread_map
+
+_SCRATCH = 1 << 19
+_NEGLIGIBLE = 1e-10
+
+
+def _curvatures(point: Point) -> list[Array]:
+    """For each kind, minus the second derivative of the expected complete-data log-likelihood."""
+    likelihood, blocks, step = point.likelihood, [], 1e-5
+    for index, kind in enumerate(likelihood.model.items.kinds):
+        counts = point.counts[:, kind.cells]
+        if kind.family != "3pl" and kind.cells.shape[1] == 2:
+            terms = likelihood.basis[kind.terms]
+            weight = counts.sum(axis=2) * np.exp(point.responses[index].log_p.sum(axis=2))
+            blocks.append((terms * weight[:, :, None]) @ np.swapaxes(terms, 1, 2))
+            continue
+        columns = []
+        for position in kind.parameters.T:
+            nudge = np.zeros(likelihood.model.local_size)
+            nudge[position] = step
+            below, above = (
+                kind.gradient(kind.respond(point.local + sign * nudge, likelihood.basis), likelihood.basis, counts)
+                for sign in (-1, 1)
+            )
+            columns.append((below - above) / (2 * step))
+        blocks.append(np.stack(columns, axis=-1))
+    return blocks
+
+
+@dataclass(frozen=True, eq=False)
+class _Derivatives:
+    """The derivative of each indicator's log weight in each local parameter: a sparse matrix at every node."""
+
+    indicator: Array
+    parameter: Array
+    values: Array
+    """(entries, nodes), with entries in order of parameter."""
+    shape: tuple[int, int]
+
+    @cached_property
+    def _by_parameter(self) -> sparse.csr_array:
+        return spread_over(self.parameter, 1.0, self.shape[1]).T.tocsr()
+
+    def means(self, marks: Array, posterior: Array) -> Array:
+        """(rows, parameters): the posterior mean of each row's complete-data score."""
+        parts = [
+            self._by_parameter @ ((self.values @ posterior[part].T) * marks[part].T[self.indicator])
+            for part in slices(len(marks), max(_SCRATCH // 4 // len(self.values), 64))
+        ]
+        return np.hstack(parts).T
+
+    def squares(self, products: Array) -> Array:
+        """The sum over nodes of D' products D, for (nodes, indicators, indicators) products."""
+        indicators, parameters = self.shape
+        total = np.zeros((parameters, parameters))
+        for part in slices(len(products), 8 * _SCRATCH // (indicators * parameters)):
+            node = np.arange(part.stop - part.start)[:, None]
+            values, rows = self.values[:, part].T.ravel(), (node * indicators + self.indicator).ravel()
+            size = (len(node) * parameters, len(node) * indicators)
+            ends = np.append(0, (node * len(self.values) + self._by_parameter.indptr[1:]).ravel())
+            half = sparse.csr_array((values, rows, ends), size) @ products[part].reshape(-1, indicators)
+            half = half.reshape(len(node), parameters, indicators).transpose(0, 2, 1).reshape(-1, parameters)
+            columns = np.tile(self.parameter, len(node))
+            total += sparse.coo_array((values, (columns, rows)), (parameters, size[1])) @ half
+        return total
+
+
+def _products(marks: Array, weighted_posterior: Array, total: Array) -> None:
+    """Add marks' diag(posterior at the node) marks to `total` for each node that matters."""
+    nodes = np.flatnonzero(np.abs(weighted_posterior).max(axis=0) > _NEGLIGIBLE)
+    rows, width = marks.shape
+    if width * 2 < len(nodes):
+        for part in slices(rows, _SCRATCH // width**2):
+            pairs = (marks[part, :, None] * marks[part, None, :]).reshape(-1, width**2)
+            total += (weighted_posterior[part].T @ pairs).reshape(total.shape)
+        return
+    across = np.ascontiguousarray(marks.T)
+    for part in slices(len(nodes), _SCRATCH // 4 // marks.size):
+        scaled = across * weighted_posterior.T[nodes[part], None, :]
+        total[nodes[part]] += (scaled.reshape(-1, rows) @ marks).reshape(-1, width, width)
+
+
+@dataclass(frozen=True, eq=False)
+class FullInformation:
+    """Louis' identity: the information were abilities known, less the posterior variance of the score."""
+
+    point: Point
+
+    @property
+    def gradient(self) -> Array:
+        return self.point.local_gradient
+
+    @cached_property
+    def _derivatives(self) -> list[tuple[_Derivatives, _Derivatives]]:
+        """For each group, those of the joint density of answers and ability, and those of ability alone."""
+        likelihood, model = self.point.likelihood, self.point.likelihood.model
+        factors, size = model.items.factors, model.local_size
+        density_cell = np.repeat(np.arange(1 + model.covariates), [model.density_size] + [factors] * model.covariates)
+        density_parameter = np.arange(model.items.size, size)
+        density_values = np.vstack([likelihood.density_terms] + [likelihood.grid.nodes.T] * model.covariates)
+        prior = _Derivatives(density_cell, density_parameter, density_values, (1 + model.covariates, size))
+        grids = [np.broadcast_arrays(k.cells[:, :, None], k.parameters[:, None, :]) for k in model.items.kinds]
+        cell = np.concatenate([cells.ravel() for cells, _ in grids] + [likelihood.cells + density_cell])
+        parameter = np.concatenate([parameters.ravel() for _, parameters in grids] + [density_parameter])
+        links = likelihood.sample.from_cells[cell].tocoo()
+        indicators = links.shape[1]
+        keys, entry = np.unique(parameter[links.coords[0]] * indicators + links.coords[1], return_inverse=True)
+        merge = sparse.csr_array((links.data, (entry, links.coords[0])), shape=(len(keys), len(cell)))
+        pairs = []
+        for group in range(model.groups):
+            values = [np.swapaxes(d[group], -1, -2).reshape(-1, d.shape[-2]) for d in self.point.derivatives]
+            merged = merge @ np.vstack([*values, density_values])
+            pairs.append((_Derivatives(keys % indicators, keys // indicators, merged, (indicators, size)), prior))
+        return pairs
+
+    def _sides(self, group: int, rows: slice) -> list[tuple[_Derivatives, Array, Array, Array]]:
+        sample = self.point.likelihood.sample
+        marks, (density_rows, density_weights) = dense(sample.indicators(rows)), sample.density_rows(rows)
+        joint, prior = self._derivatives[group]
+        return [
+            (joint, marks, sample.weights[rows], self.point.posterior(group, marks)[0]),
+            (prior, density_rows, density_weights, self.point.prior(group, density_rows)[0]),
+        ]
+
+    def _missing(self, piece: list[tuple[int, slice]]) -> list[tuple[int, Array]]:
+        nodes, losses = self.point.table.shape[2], []
+        for group in sorted({group for group, _ in piece}):
+            products = [np.zeros((nodes, side.shape[0], side.shape[0])) for side in self._derivatives[group]]
+            loss: Array | float = 0.0
+            for rows in [rows for owner, rows in piece if owner == group]:
+                for sign, total, side in zip((1, -1), products, self._sides(group, rows), strict=True):
+                    derivatives, marks, weights, posterior = side
+                    _products(marks, posterior * weights[:, None], total)
+                    loss = loss - sign * _weighted_squares(derivatives.means(marks, posterior), weights)
+            joint, prior = self._derivatives[group]
+            losses.append((group, loss + joint.squares(products[0]) - prior.squares(products[1])))
+        return losses
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """Block diagonal over groups."""
+        model = self.point.likelihood.model
+        blocks = np.zeros((model.groups, model.local_size, model.local_size))
+        for kind, curvature in zip(model.items.kinds, _curvatures(self.point), strict=True):
+            blocks[:, kind.parameters[:, :, None], kind.parameters[:, None, :]] = curvature
+        assert self._derivatives  # built once, before the threads need it
+        for losses in thread_map(self._missing, self.point.likelihood.pieces, "Measuring the model's precision"):
+            for group, loss in losses:
+                blocks[group] -= loss
+        blocks = (blocks + np.swapaxes(blocks, 1, 2)) / 2
+        return sparse.bsr_array((blocks, np.arange(model.groups), np.arange(model.groups + 1))).tocsr()
+
+    def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
+        """Blocks of one group's rows, with their (rows, local parameters) scores."""
+
+        def of_piece(piece: list[tuple[int, slice]]) -> list[tuple[int, slice, Matrix]]:
+            blocks = []
+            for group, rows in piece:
+                joint, prior = (d.means(marks, posterior) for d, marks, _, posterior in self._sides(group, rows))
+                blocks.append((group, rows, joint - prior))
+            return blocks
+
+        for blocks in thread_map(of_piece, self.point.likelihood.pieces):
+            yield from blocks
+
+
+def _weighted_squares(scores: Array, weights: Array) -> Array:
+    if (weights < 0).any():
+        return scores.T @ (scores * weights[:, None])
+    scaled = scores * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled
+
+
+@dataclass(frozen=True, eq=False)
+class ItemwiseInformation:
+    """For long tests and item banks, where the full matrix would not fit in memory.
+
+    Two items' parameters are then nearly independent except through the ability scale. Each item keeps its exact
+    block, and the linear and square terms of a group's density stand for a shift and a stretch of all its items.
+    """
+
+    point: Point
+
+    @cached_property
+    def _linking(self) -> list[sparse.csr_array]:
+        """For each group, (local, local): what each local parameter does to the item parameters."""
+        model = self.point.likelihood.model
+        items, slopes = model.items, np.flatnonzero(model.items.role == SLOPE)
+        factor = items.term_of[slopes] - 1
+        squares = np.flatnonzero(np.equal(*np.triu_indices(items.factors)))
+        rows = np.concatenate([np.arange(items.size), items.first[items.item_of[slopes]], slopes])
+        columns = np.concatenate(
+            [np.arange(items.size), items.size + factor, items.size + items.factors + squares[factor]]
+        )
+        return [
+            sparse.csr_array(
+                (np.concatenate([np.ones(items.size), local[slopes], local[slopes]]), (rows, columns)),
+                shape=(model.local_size,) * 2,
+            )
+            for local in self.point.local
+        ]
+
+    @cached_property
+    def gradient(self) -> Array:
+        return np.stack([own @ link for own, link in zip(self.point.local_gradient, self._linking, strict=True)])
+
+    def _cell_scores(self, group: int, rows: slice) -> Iterator[tuple[int, int, Array, Array]]:
+        """Each cell's kind, its item's place in the kind, the rows that chose it, and their scores."""
+        sample, kinds = self.point.likelihood.sample, self.point.likelihood.model.items.kinds
+        place = {
+            cell: (index, item, category)
+            for index, kind in enumerate(kinds)
+            for (item, category), cell in np.ndenumerate(kind.cells)
+        }
+        parts = [
+            slice(rows.start + part.start, rows.start + part.stop) for part in slices(rows.stop - rows.start, 4096)
+        ]
+        posterior = np.vstack([self.point.posterior(group, sample.indicators(part))[0] for part in parts])
+        for cell, chose in sample.answers.take(rows).rows_by_cell():
+            index, item, category = place[cell]
+            yield index, item, chose, posterior[chose] @ self.point.derivatives[index][group, item, category]
+
+    @cached_property
+    def _blocks(self) -> list[tuple[int, slice]]:
+        return self.point.likelihood.sample.blocks(1 << 15)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        model, weights = self.point.likelihood.model, self.point.likelihood.sample.weights
+        blocks = [c - s for c, s in zip(_curvatures(self.point), self.point.score_squares(), strict=True)]
+
+        def squares(block: tuple[int, slice]) -> list[Array]:
+            sums = [np.zeros_like(kind[0]) for kind in blocks]
+            for index, item, chose, scores in self._cell_scores(*block):
+                sums[index][item] += scores.T @ (scores * weights[block[1]][chose, None])
+            return sums
+
+        stage = "Measuring the model's precision"
+        for (group, _), sums in zip(self._blocks, thread_map(squares, self._blocks, stage), strict=True):
+            for kind, added in zip(blocks, sums, strict=True):
+                kind[group] += added
+        own = block_diagonal([kind.parameters for kind in model.items.kinds], blocks, model.local_size)
+        linking = sparse.block_diag(self._linking, format="csr")
+        return linking.T @ own @ linking
+
+    def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
+        model = self.point.likelihood.model
+        for group, rows in self._blocks:
+            people, parameters, values = [], [], []
+            for index, item, chose, scores in self._cell_scores(group, rows):
+                people.append(np.repeat(chose, scores.shape[1]))
+                parameters.append(np.tile(model.items.kinds[index].parameters[item], len(chose)))
+                values.append(scores.ravel())
+            entries = np.concatenate(values), (np.concatenate(people), np.concatenate(parameters))
+            own = sparse.csr_array(entries, shape=(rows.stop - rows.start, model.local_size))
+            yield group, rows, own @ self._linking[group]

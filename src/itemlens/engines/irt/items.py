@@ -1,0 +1,151 @@
+"""The items of a model: where each one's parameters lie in a flat vector, and the curves that they give.
+
+An item's parameters are its intercept, a slope for each factor that it loads on, its bends, then its shapes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from itemlens.engines.arrays import Array, starts
+from itemlens.engines.links import LINKS, Family, Response
+from itemlens.engines.splines import bends
+
+INTERCEPT, SLOPE, BEND, SHAPE, GUESS = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """Items that share a link and a parameter count, and so are computed together."""
+
+    family: Family
+    items: Array
+    terms: Array
+    """(items, terms) columns of the basis."""
+    parameters: Array
+    """(items, terms + shapes) positions in the parameter vector."""
+    cells: Array
+    """(items, categories)"""
+
+    def respond(self, parameters: Array, basis: Array) -> Response:
+        """Curves for (..., all parameters), laid out as (..., items, categories, points)."""
+        own = parameters[..., self.parameters]
+        count = self.terms.shape[1]
+        z = (own[..., None, :count] @ basis[self.terms])[..., 0, :]
+        return LINKS[self.family](z, own[..., count:])
+
+    def gradient(self, response: Response, basis: Array, counts: Array) -> Array:
+        """The derivative of sum(counts * log_p), as (..., items, own parameters)."""
+        by_term = (basis[self.terms] @ (counts * response.by_predictor).sum(axis=-2)[..., None])[..., 0]
+        flat = counts.reshape(*counts.shape[:-2], 1, -1)
+        by_shape = flat @ response.by_shape.reshape(*flat.shape[:-2], flat.shape[-1], response.by_shape.shape[-1])
+        return np.concatenate([by_term, by_shape[..., 0, :]], axis=-1)
+
+    def derivatives(self, response: Response, basis: Array) -> Array:
+        """The derivative of log_p, as (..., items, categories, points, own parameters)."""
+        by_term = response.by_predictor[..., None] * basis[self.terms].transpose(0, 2, 1)[:, None]
+        return np.concatenate([by_term, response.by_shape], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    families: tuple[Family, ...]
+    categories: Array
+    loads: Array
+    """(items, factors) true where the item loads on the factor."""
+    bends: int = 0
+    """Curved terms for each factor of an item."""
+
+    @property
+    def factors(self) -> int:
+        return self.loads.shape[1]
+
+    @cached_property
+    def _shapes(self) -> Array:
+        return np.where(np.array(self.families) == "3pl", 1, self.categories - 2)
+
+    @cached_property
+    def first(self) -> Array:
+        """Where each item's parameters begin, and where the last item's end."""
+        return starts(1 + self.loads.sum(axis=1) * (1 + self.bends) + self._shapes)
+
+    @property
+    def size(self) -> int:
+        return int(self.first[-1])
+
+    @cached_property
+    def item_of(self) -> Array:
+        return np.repeat(np.arange(len(self.families)), np.diff(self.first))
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        members: dict[tuple[Family, int, int], list[int]] = {}
+        for item, key in enumerate(zip(self.families, self.categories, self.loads.sum(axis=1), strict=True)):
+            members.setdefault(key, []).append(item)
+        first_cell, kinds = starts(self.categories), []
+        for (family, categories, _), listed in members.items():
+            items = np.array(listed)
+            factors = np.nonzero(self.loads[items])[1].reshape(len(items), -1)
+            orders = [1 + order * self.factors + factors for order in range(1 + self.bends)]
+            terms = np.column_stack([np.zeros(len(items), int), *orders])
+            parameters = self.first[items, None] + np.arange(terms.shape[1] + self._shapes[items[0]])
+            kinds.append(Kind(family, items, terms, parameters, first_cell[items, None] + np.arange(categories)))
+        return tuple(kinds)
+
+    @cached_property
+    def term_of(self) -> Array:
+        """The basis column that each parameter multiplies; -1 for shapes."""
+        terms = np.full(self.size, -1)
+        for kind in self.kinds:
+            terms[kind.parameters[:, : kind.terms.shape[1]]] = kind.terms
+        return terms
+
+    @cached_property
+    def role(self) -> Array:
+        guesses = (np.array(self.families) == "3pl")[self.item_of]
+        terms = self.term_of
+        return np.select(
+            [terms == 0, terms > self.factors, terms > 0, guesses], [INTERCEPT, BEND, SLOPE, GUESS], default=SHAPE
+        )
+
+    def basis(self, ability: Array) -> Array:
+        """(terms, points) at (points, factors) abilities."""
+        curved = bends(ability.T, self.bends).transpose(2, 0, 1).reshape(-1, len(ability))
+        return np.vstack([np.ones(len(ability)), ability.T, curved])
+
+    def slopes(self, parameters: Array) -> Array:
+        """(..., items, factors), with zeros where an item does not load."""
+        slopes = np.zeros((*parameters.shape[:-1], *self.loads.shape))
+        slopes[..., self.loads] = parameters[..., : self.size][..., self.role == SLOPE]
+        return slopes
+
+    def log_probabilities(self, parameters: Array, ability: Array) -> Array:
+        """(..., cells, points)"""
+        basis = self.basis(ability)
+        table = np.empty((*parameters.shape[:-1], self.categories.sum(), len(ability)))
+        for kind in self.kinds:
+            table[..., kind.cells, :] = kind.respond(parameters, basis).log_p
+        return table
+
+    def predictor_information(self, parameters: Array, ability: Array) -> Array:
+        """(..., items, points): the information that an answer gives about the item's linear predictor."""
+        basis = self.basis(ability)
+        information = np.empty((*parameters.shape[:-1], len(self.families), len(ability)))
+        for kind in self.kinds:
+            response = kind.respond(parameters, basis)
+            information[..., kind.items, :] = (np.exp(response.log_p) * response.by_predictor**2).sum(axis=-2)
+        return information
+
+    def expected(self, parameters: Array, ability: Array, points: Array) -> tuple[Array, Array]:
+        """Expected item scores, (..., items, points), and their derivatives, (..., item parameters, points)."""
+        basis = self.basis(ability)
+        scores = np.empty((*parameters.shape[:-1], len(self.families), len(ability)))
+        derivatives = np.empty((*parameters.shape[:-1], self.size, len(ability)))
+        for kind in self.kinds:
+            response = kind.respond(parameters, basis)
+            shares = np.exp(response.log_p) * points[kind.cells][..., None]
+            scores[..., kind.items, :] = shares.sum(axis=-2)
+            by_parameter = (shares[..., None] * kind.derivatives(response, basis)).sum(axis=-3)
+            derivatives[..., kind.parameters, :] = np.swapaxes(by_parameter, -1, -2)
+        return scores, derivatives

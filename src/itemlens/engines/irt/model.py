@@ -1,0 +1,224 @@
+"""A multi-group model: one vector of parameters, and the map from it to each group's *local* parameters.
+
+Local parameters are a group's item parameters followed by those of its ability density. The density is log-linear
+in each factor, the products of pairs of factors and, in a flexible model, some bends; covariates tilt the linear
+terms. The vector holds a DIF parameter for every item and contrast, of which only the `free` ones are estimated.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.arrays import Array
+from itemlens.engines.irt.items import BEND, GUESS, INTERCEPT, SHAPE, SLOPE, Items
+from itemlens.engines.splines import bends
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Standard deviations of normal priors. The defaults do no more than keep estimates finite."""
+
+    intercept: float = 100.0
+    slope: float = 30.0
+    shape: float = 100.0
+    item_bends: tuple[float, ...] = ()
+    density_bends: tuple[float, ...] = ()
+    density: float = 30.0
+    variance: float = 30.0
+    shift_dif: float = 30.0
+    slope_dif: float = 30.0
+    shape_dif: float = 10.0
+
+
+GUESS_PRIOR = (-1.4, 1.0)
+"""The mean and SD of the logit of the 3PL's floor: centred on one option in five."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    items: Items
+    contrasts: Array
+    """(groups, contrasts): the multiple of each DIF parameter that each group gets."""
+    density_design: Array
+    """(groups, columns): the multiple of each set of density parameters that each group gets."""
+    priors: Priors = Priors()
+    covariates: int = 0
+    common_slope: bool = False
+    common_variance: bool = False
+    known_guessing: Array | None = None
+    """The logits of the 3PL items' floors, where those are held fixed."""
+
+    @property
+    def groups(self) -> int:
+        return len(self.contrasts)
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, ...]:
+        return np.triu_indices(self.items.factors)
+
+    @property
+    def density_size(self) -> int:
+        return self.items.factors * (1 + len(self.priors.density_bends)) + len(self._pairs[0])
+
+    @property
+    def local_size(self) -> int:
+        return self.items.size + self.density_size + self.covariates * self.items.factors
+
+    def density_terms(self, ability: Array) -> Array:
+        """(terms, points). The first bend is left out, because it is nearly the square."""
+        first, second = self._pairs
+        curved = bends(ability.T, 1 + len(self.priors.density_bends))[..., 1:]
+        products = (ability[:, first] * ability[:, second]).T
+        return np.vstack([ability.T, products, curved.transpose(2, 0, 1).reshape(-1, len(ability))])
+
+    @cached_property
+    def varying(self) -> Array:
+        """The local item parameters that may differ between groups."""
+        return np.flatnonzero(np.isin(self.items.role, [INTERCEPT, SHAPE] + ([] if self.common_slope else [SLOPE])))
+
+    @cached_property
+    def item_column(self) -> Array:
+        """Where each local item parameter's common value lies in the vector."""
+        owner = np.arange(self.items.size)
+        if self.common_slope:
+            slopes = self.items.role == SLOPE
+            owner[slopes] = -self.items.term_of[slopes]
+        return np.unique(owner, return_inverse=True)[1]
+
+    @cached_property
+    def _sections(self) -> dict[str, tuple[sparse.sparray, Array]]:
+        """Each stretch of the vector: its columns of the map, and its prior SDs."""
+        items, priors, factors = self.items, self.priors, self.items.factors
+        local, everyone = sparse.eye_array(self.local_size, format="csc"), np.ones((self.groups, 1))
+        density = items.size + np.arange(self.density_size)
+        first_bend = factors + len(self._pairs[0])
+
+        guess_sd = GUESS_PRIOR[1] if self.known_guessing is None else 1e-4
+        by_role = {INTERCEPT: priors.intercept, SLOPE: priors.slope, SHAPE: priors.shape, GUESS: guess_sd}
+        item_sd = np.array([by_role.get(role, 0.0) for role in range(5)])[items.role]
+        curved = items.role == BEND
+        item_sd[curved] = np.array(priors.item_bends)[(items.term_of[curved] - 1) // factors - 1]
+        tying = sparse.csr_array((np.ones(items.size), (np.arange(items.size), self.item_column)))
+        common_sd = np.empty(tying.shape[1])
+        common_sd[self.item_column] = item_sd
+
+        bend_sd = np.repeat(priors.density_bends, factors)
+        density_sd = np.concatenate(
+            [np.repeat([priors.density, priors.variance], [factors, len(self._pairs[0])]), bend_sd]
+        )
+        by_group = slice(factors if self.common_variance else None)
+        tilts = np.arange(density[-1] + 1, self.local_size)
+        dif_sd = np.array([priors.shift_dif, priors.slope_dif, 0, priors.shape_dif])[items.role[self.varying]]
+
+        def section(design: Array, columns: sparse.sparray, sd: Array) -> tuple[sparse.sparray, Array]:
+            return sparse.kron(sparse.coo_array(design), columns, format="coo"), np.tile(sd, design.shape[1])
+
+        correlations = factors * (factors - 1) // 2
+        return {
+            "items": section(everyone, local[:, : items.size] @ tying, common_sd),
+            "correlations": (sparse.coo_array((self.groups * self.local_size, correlations)), np.full(correlations, 9)),
+            "bends": section(everyone, local[:, density[first_bend:]], bend_sd),
+            "groups": section(self.density_design, local[:, density[by_group]], density_sd[by_group]),
+            "covariates": section(everyone, local[:, tilts], np.full(len(tilts), priors.density)),
+            "dif": section(self.contrasts, local[:, self.varying], dif_sd),
+        }
+
+    @cached_property
+    def span(self) -> dict[str, slice]:
+        ends = np.cumsum([len(sd) for _, sd in self._sections.values()])
+        return {
+            name: slice(end - len(sd), end) for (name, (_, sd)), end in zip(self._sections.items(), ends, strict=True)
+        }
+
+    @cached_property
+    def _map(self) -> sparse.csr_array:
+        return sparse.hstack([columns for columns, _ in self._sections.values()], format="csr")
+
+    @cached_property
+    def _map_transposed(self) -> sparse.csr_array:
+        return self._map.T.tocsr()
+
+    @cached_property
+    def prior_precision(self) -> Array:
+        return np.concatenate([sd for _, sd in self._sections.values()]) ** -2.0
+
+    @cached_property
+    def prior_mean(self) -> Array:
+        mean = np.zeros(len(self.prior_precision))
+        guessing = GUESS_PRIOR[0] if self.known_guessing is None else self.known_guessing
+        mean[self.item_column[self.items.role == GUESS]] = guessing
+        return mean
+
+    @cached_property
+    def dif_positions(self) -> Array:
+        """(contrasts, varying) positions of the DIF parameters in the vector."""
+        return np.arange(self.span["dif"].start, self.span["dif"].stop).reshape(-1, len(self.varying))
+
+    @cached_property
+    def varying_of(self) -> list[Array]:
+        """For each item, its entries of `varying`. The first is the intercept."""
+        counts = np.bincount(self.items.item_of[self.varying])
+        return np.split(np.arange(len(self.varying)), np.cumsum(counts)[:-1])
+
+    def estimated(self, free: Array) -> Array:
+        """The positions that are estimated when the (contrasts, items) mask `free` says which items are untied."""
+        untied = self.dif_positions[free[:, self.items.item_of[self.varying]]]
+        return np.concatenate([np.arange(self.span["dif"].start), untied])
+
+    def correlation(self, vector: Array) -> Array:
+        matrix = np.zeros((self.items.factors,) * 2)
+        matrix[np.triu_indices(len(matrix), 1)] = vector[self.span["correlations"]]
+        return matrix + matrix.T + np.eye(len(matrix))
+
+    def is_valid(self, vector: Array) -> bool:
+        return self.items.factors == 1 or np.linalg.eigvalsh(self.correlation(vector))[0] > 2e-3
+
+    def _product_coefficients(self, precision: Array) -> Array:
+        first, second = self._pairs
+        return -precision[..., first, second] * np.where(first == second, 0.5, 1.0)
+
+    @property
+    def _products(self) -> slice:
+        start = self.items.size + self.items.factors
+        return slice(start, start + len(self._pairs[0]))
+
+    def local(self, vector: Array) -> Array:
+        """(groups, local parameters). A group whose row of `density_design` is zero has unit variances."""
+        local = (self._map @ vector).reshape(self.groups, -1)
+        local[:, self._products] += self._product_coefficients(np.linalg.inv(self.correlation(vector)))
+        return local
+
+    def normal_density(self, local: Array, covariates: Array) -> tuple[Array, Array]:
+        """For one group with no bends: precision @ mean for each row of covariates, and the precision."""
+        factors, start = self.items.factors, self.items.size
+        upper = np.zeros((factors, factors))
+        upper[self._pairs] = local[self._products]
+        tilts = local[start + self.density_size :].reshape(self.covariates, factors)
+        return local[start : start + factors] + covariates @ tilts, -(upper + upper.T)
+
+    def _by_correlation(self, vector: Array) -> Array:
+        """(products, correlations): the one part of `local` that is not linear."""
+        precision = np.linalg.inv(self.correlation(vector))
+        first, second = np.triu_indices(len(precision), 1)
+        change = -precision[first, :, None] * precision[second, None, :]
+        return self._product_coefficients(change + change.transpose(0, 2, 1)).T
+
+    def pull_back(self, vector: Array, local_gradient: Array) -> Array:
+        """A (groups, local parameters) derivative as a derivative in the vector."""
+        gradient = self._map_transposed @ local_gradient.ravel()
+        if self.items.factors > 1:
+            by_product = local_gradient[:, self._products].sum(axis=0)
+            gradient[self.span["correlations"]] = by_product @ self._by_correlation(vector)
+        return gradient
+
+    def jacobian(self, vector: Array) -> sparse.csr_array:
+        """(groups x local parameters, vector)"""
+        if self.items.factors == 1:
+            return self._map
+        block = np.zeros((self.local_size, self.span["correlations"].stop - self.span["correlations"].start))
+        block[self._products] = self._by_correlation(vector)
+        entries = sparse.coo_array(np.tile(block, (self.groups, 1)))
+        position = (entries.coords[0], entries.coords[1] + self.span["correlations"].start)
+        return self._map + sparse.csr_array((entries.data, position), shape=self._map.shape)

@@ -1,0 +1,104 @@
+"""Answers arranged for fitting: sorted into blocks of one group, with repeated patterns merged."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.answers import Answers
+from itemlens.engines.arrays import Array, Matrix, divide, starts
+from itemlens.parallel import slices
+
+_KEPT_ENTRIES = 1 << 24
+"""Indicator matrices up to this many entries are kept between iterations; larger ones are rebuilt block by block."""
+_MERGED_BITS = 22
+"""Patterns rarely repeat once a test has more than 2**22 of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    answers: Answers
+    weights: Array
+    covariates: Array
+    """(rows, covariates)"""
+    first_row: Array
+    """Where each group's rows begin, and where the last group's end."""
+    people: sparse.csr_array
+    """(people, rows): each person's share of each row."""
+
+    @classmethod
+    def arrange(
+        cls, answers: Answers, membership: sparse.csr_array, weights: Array, covariates: Array | None = None
+    ) -> "Sample":
+        """`membership` is (people, groups): a single 1, or interpolation shares for a continuous variable."""
+        covariates = np.empty((answers.people, 0)) if covariates is None else covariates
+        entries = membership.tocoo()
+        person, group = entries.coords
+        total, given = answers.person_sums(np.column_stack([answers.points, np.ones_like(answers.points)])).T
+        # Similar scores side by side let a block skip the abilities that none of its people can have.
+        keys = [divide(total, given)[person], group]
+        merging = not covariates.size and np.log2(answers.categories + answers.incomplete_items).sum() <= _MERGED_BITS
+        if merging:
+            radix = np.cumprod(np.append(1.0, answers.categories[:-1] + 1))[answers.item_of_cell]
+            keys.insert(0, answers.person_sums(radix * (answers.category_of_cell + 1))[person])
+        order = np.lexsort(keys)
+        is_new = np.ones(len(order), bool)
+        if merging:
+            is_new[1:] = (np.diff(keys[0][order]) != 0) | (np.diff(group[order]) != 0)
+        shares = sparse.csr_array(
+            (entries.data[order], (person[order], np.cumsum(is_new) - 1)), shape=(answers.people, is_new.sum())
+        )
+        kept = order[is_new]
+        first_row = starts(np.bincount(group[kept], minlength=membership.shape[1]))
+        return cls(answers.take(person[kept]), shares.T @ weights, covariates[person[kept]], first_row, shares)
+
+    @property
+    def groups(self) -> int:
+        return len(self.first_row) - 1
+
+    @cached_property
+    def group_weights(self) -> Array:
+        return np.diff(np.append(0, np.cumsum(self.weights))[self.first_row])
+
+    def blocks(self, size: int) -> list[tuple[int, slice]]:
+        return [
+            (group, slice(start + part.start, start + part.stop))
+            for group, (start, stop) in enumerate(zip(self.first_row[:-1], self.first_row[1:], strict=True))
+            for part in slices(stop - start, size)
+        ]
+
+    @cached_property
+    def to_cells(self) -> sparse.csr_array:
+        """As `Answers.to_cells`, with further cells for the ability density: a constant, then each covariate."""
+        items = self.answers.to_cells
+        extra = 1 + self.covariates.shape[1]
+        below = sparse.vstack([items, sparse.csr_array((extra - 1, items.shape[1]))])
+        return sparse.hstack([below, sparse.eye_array(below.shape[0], extra, k=1 - items.shape[0])], format="csr")
+
+    @cached_property
+    def from_cells(self) -> sparse.csr_array:
+        return self.to_cells.T.tocsr()
+
+    @cached_property
+    def _kept(self) -> dict[tuple[int, int], Matrix]:
+        return {}
+
+    def indicators(self, rows: slice) -> Matrix:
+        if (known := self._kept.get((rows.start, rows.stop))) is not None:
+            return known
+        marks = self.answers.indicators(rows)
+        if self.covariates.size and self.answers.is_sparse:
+            marks = sparse.hstack([marks, sparse.csr_array(self.covariates[rows])], format="csr")
+        elif self.covariates.size:
+            marks = np.hstack([marks, self.covariates[rows]])
+        if marks.size / marks.shape[0] * len(self.weights) <= _KEPT_ENTRIES:
+            self._kept[rows.start, rows.stop] = marks
+        return marks
+
+    def density_rows(self, rows: slice) -> tuple[Array, Array]:
+        """The rows that the ability density sees, and their weights. Without covariates, one stands for all."""
+        weights = self.weights[rows]
+        if not self.covariates.size:
+            return np.ones((1, 1)), weights.sum(keepdims=True)
+        return np.column_stack([np.ones(len(weights)), self.covariates[rows]]), weights

@@ -1,0 +1,162 @@
+"""Tables of answers by matching score and group, for all items at once, with design-based variances."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.answers import Answers
+from itemlens.engines.arrays import Array, dense, divide
+from itemlens.engines.design import Design
+from itemlens.parallel import checkpoint, slices
+
+Terms = Callable[[Array], tuple[Array, Array]]
+"""From (..., items, strata, groups, categories) counts, each stratum's part of a numerator and a denominator."""
+_SCRATCH = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """People and items that share a matching score: a booklet, or a scale of a questionnaire."""
+
+    rows: Array
+    items: Array
+    answers: Answers
+    membership: sparse.csr_array
+    """(rows, levels x groups): each person's share of each level of the shared score, in their group."""
+    shift: Array
+    """(cells,) how far choosing a cell moves a person from the shared score to that item's own."""
+    anchor: Array
+    """(items,) true where the item counts in the shared score."""
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    parts: list[Part]
+    values: Array
+    """(levels,) the matching value of each level."""
+    groups: int
+    points: Array
+    """(items, categories)"""
+    design: Design | None
+
+    @cached_property
+    def slots(self) -> list[Array]:
+        """For each part and its items, how many earlier parts hold the item. An item's strata are slot x level."""
+        held, slots = np.zeros(len(self.points), np.int64), []
+        for part in self.parts:
+            slots.append(held[part.items])
+            held[part.items] += 1
+        return slots
+
+    @cached_property
+    def slot_count(self) -> int:
+        return 1 + max(slots.max() for slots in self.slots)
+
+    def _placed(self) -> Iterator[tuple[Part, Array, Array, Array]]:
+        """Each part, with its cells' items, their strata at each level (levels, cells), and their categories."""
+        levels = len(self.values)
+        for part, slots in zip(self.parts, self.slots, strict=True):
+            own = part.answers.item_of_cell
+            level = (np.arange(levels)[:, None] + part.shift) % levels  # only empty levels wrap round
+            yield part, part.items[own], slots[own] * levels + level, part.answers.category_of_cell
+
+    def tabulate(self, weights: Array | None) -> Array:
+        """(columns, items, strata, groups, categories) for (people, columns) weights."""
+        items, categories = self.points.shape
+        columns, levels = 1 if weights is None else weights.shape[1], len(self.values)
+        table = np.zeros((items, self.slot_count * levels, categories, self.groups, columns))
+        for part, item, stratum, category in self._placed():
+            sums = _cell_sums(part, None if weights is None else weights[part.rows])
+            table[item, stratum, category] = sums.reshape(levels, self.groups, columns, -1).transpose(0, 3, 1, 2)
+        return table.transpose(4, 0, 1, 3, 2)
+
+    @cached_property
+    def people(self) -> Array:
+        """(items, strata, groups, categories), unweighted."""
+        return self.tabulate(None)[0]
+
+    @cached_property
+    def counts(self) -> Array:
+        """As `people`, weighted."""
+        return self.people if self.design is None else self.tabulate(self.design.weights[:, None])[0]
+
+    @cached_property
+    def _replicate_counts(self) -> Array:
+        assert self.design is not None
+        return self.tabulate(self.design.replicates)
+
+    def covariance(self, influence: Callable[[slice], Array], size: int) -> Array:
+        """(items, size, size) under the design. `influence` gives, for some items, what one person in each cell
+        adds to the estimates: (items, strata, groups, categories, size)."""
+        assert self.design is not None
+        covariances = []
+        for chosen in slices(len(self.points), _SCRATCH // (self.counts[0].size * size)):
+            blocks = self._by_person(influence(chosen), chosen)
+            covariances.append(self.design.covariance(blocks, chosen.stop - chosen.start, size))
+        return np.concatenate(covariances)
+
+    def _by_person(self, table: Array, chosen: slice) -> Iterator[tuple[Array, Array, Array]]:
+        for part, item, stratum, category in self._placed():
+            wanted = (part.items >= chosen.start) & (part.items < chosen.stop)
+            if not wanted.any():
+                continue
+            cells, answers = wanted[part.answers.item_of_cell], part.answers.select(wanted)
+            by_level = table[item[cells] - chosen.start, stratum[:, cells], :, category[cells]].transpose(0, 2, 1, 3)
+            by_level = by_level.reshape(part.membership.shape[1], -1)
+            for rows in slices(len(part.rows), _SCRATCH // by_level.shape[1]):
+                checkpoint()
+                codes = dense(answers.codes[rows])
+                by_cell = (part.membership[rows] @ by_level).reshape(len(codes), cells.sum(), -1)
+                own = by_cell[np.arange(len(codes))[:, None], answers.first_cell[:-1] + np.maximum(codes, 1) - 1]
+                yield part.rows[rows], part.items[wanted] - chosen.start, own * (codes > 0)[..., None]
+
+    def linearised_se(self, terms: Terms, logarithm: bool) -> Array:
+        """The standard error of sum(numerators) / sum(denominators), or of its log, by the delta method."""
+        top, bottom = (term.sum(axis=-1)[:, None] for term in terms(self.counts))
+        influence = np.empty_like(self.counts)
+        for group, category in np.ndindex(self.counts.shape[-2:]):
+            nudged = self.counts.astype(complex)
+            nudged[..., group, category] += 1e-20j  # a complex step gives the derivative to full precision
+            by_top, by_bottom = (term.imag * 1e20 for term in terms(nudged))
+            influence[..., group, category] = divide(
+                by_top - divide(top, bottom) * by_bottom, top if logarithm else bottom
+            )
+        if self.design is None:
+            return np.sqrt((self.counts * influence**2).sum(axis=(1, 2, 3)))
+        return np.sqrt(self.covariance(lambda items: influence[items][..., None], 1)[:, 0, 0])
+
+    def design_se(self, terms: Terms, logarithm: bool) -> Array:
+        """As `linearised_se`, but recomputing the ratio in each replicate where the design has them."""
+        if self.design is None or self.design.replicates is None:
+            return self.linearised_se(terms, logarithm)
+        replicated = [ratio(terms, counts, logarithm) for counts in self._replicate_counts]
+        deviations = replicated - ratio(terms, self.counts, logarithm)
+        return np.sqrt(self.design.replicate_factor * (deviations**2).sum(axis=0))
+
+
+EMPTY_SUM = 0.25
+"""Stands in for a sum of cross products that is zero, so that a log odds ratio stays finite."""
+
+
+def ratio(terms: Terms, counts: Array, logarithm: bool) -> Array:
+    top, bottom = (term.sum(axis=-1) for term in terms(counts))
+    if logarithm:
+        return np.log(np.where(top > 1e-9, top, EMPTY_SUM) / np.where(bottom > 1e-9, bottom, EMPTY_SUM))
+    return divide(top, bottom)
+
+
+def _cell_sums(part: Part, weights: Array | None) -> Array:
+    """(levels x groups, columns, cells)"""
+    answers = part.answers
+    if weights is None or weights.shape[1] == 1:
+        return answers.cell_sums(part.membership if weights is None else part.membership.multiply(weights).tocsr()).T
+    by_level = part.membership.tocsc()
+    sums = np.zeros((by_level.shape[1], weights.shape[1], len(answers.points)))
+    for level in np.flatnonzero(np.diff(by_level.indptr)):
+        entries = slice(by_level.indptr[level], by_level.indptr[level + 1])
+        rows, shares = by_level.indices[entries], by_level.data[entries]
+        sums[level] = answers.from_indicators((weights[rows].T * shares) @ answers.indicators(rows))
+    return sums

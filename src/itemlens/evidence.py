@@ -1,0 +1,148 @@
+"""What a method returns: its findings by comparison and item, before any adjustment or decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from itemlens.engines.arrays import Array
+from itemlens.engines.inference import ChiSquare, critical_value
+
+ALL_GROUPS = "(all)"
+DELTA_PER_LOGIT = 2.35
+SIZES = ("negligible", "moderate", "large")
+Table = dict[str, Sequence[Any] | Array]
+"""Columns by name."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The unit of an effect, and where moderate and large begin."""
+
+    name: str
+    moderate: float
+    large: float
+    large_must_exceed_moderate: bool = False
+    """The ETS rule: large only if also significantly above the moderate bound."""
+
+    def size(self, magnitude: float, se: float, significant: bool) -> str:
+        if not significant or not magnitude >= self.moderate:
+            return SIZES[0]
+        is_sure = not self.large_must_exceed_moderate or magnitude - self.moderate > 1.645 * se
+        return SIZES[2] if magnitude >= self.large and is_sure else SIZES[1]
+
+
+DELTA = Scale("delta", 1.0, 1.5, large_must_exceed_moderate=True)
+STANDARDISED = Scale("standardised difference", 0.17, 0.25)
+PROPORTION = Scale("difference in proportion", 0.05, 0.10)
+
+
+def usual_scales(binary: Array) -> Array:
+    """Delta for binary items, and the standardised difference for ordered ones."""
+    return np.array([STANDARDISED, DELTA])[binary.astype(int)]
+
+
+@dataclass(eq=False)
+class Findings:
+    """One comparison, or the test across all groups. Each array has an entry for each item; NaN or None is absent.
+
+    An item is testable if it has a p-value or the method's own `flagged`. Otherwise its `note` says why not.
+    """
+
+    effect: Array
+    """Positive where the focal group scores higher at equal ability."""
+    scale: Array
+    se: Array
+    ci_low: Array
+    ci_high: Array
+    statistic: Array
+    df: Array
+    p: Array
+    flagged: Array
+    """The method's own verdict, for a rule with no p-value."""
+    unsigned: Array
+    """For crossing DIF, the effect with both sides counted as positive. It then sets the size."""
+    size: Array
+    """The method's own size class, where that does not follow from the effect."""
+    pattern: Array
+    note: Array
+    extras: dict[str, Array] = field(default_factory=dict)
+    """Further numbers by item, which go to the method's own table."""
+
+    @classmethod
+    def blank(cls, items: int, note: str | None = None) -> "Findings":
+        texts = ("scale", "flagged", "size", "pattern", "note")
+        columns: dict[str, Any] = {
+            name: np.full(items, None) if name in texts else np.full(items, np.nan) for name in _COLUMNS
+        }
+        columns["note"][:] = note
+        return cls(**columns)
+
+    @property
+    def testable(self) -> Array:
+        return np.isfinite(self.p) | np.not_equal(self.flagged, np.array(None))
+
+    def set_effect(self, effect: Array, se: Array, scale: Scale | Array, df: float = np.inf) -> None:
+        self.effect[:], self.se[:], self.scale[:] = effect, se, scale
+        self.ci_low[:], self.ci_high[:] = effect - critical_value(df) * se, effect + critical_value(df) * se
+
+    def set_test(self, test: ChiSquare) -> None:
+        self.statistic[:], self.df[:], self.p[:] = test
+
+    def add_note(self, where: Any, text: str) -> None:
+        for item in np.atleast_1d(np.arange(len(self.note))[where]):
+            self.note[item] = f"{self.note[item]} {text}" if self.note[item] else text
+
+    def withdraw(self, where: Any, reason: str) -> None:
+        """Make some items not testable."""
+        blank = Findings.blank(1, reason)
+        for name in _COLUMNS:
+            getattr(self, name)[where] = getattr(blank, name)[0]
+        for column in self.extras.values():
+            column[where] = np.nan
+
+    def widened(self, kept: Array) -> "Findings":
+        """These findings in the places where `kept` is true, and blanks between them."""
+        wide = Findings.blank(len(kept))
+        for name in _COLUMNS:
+            getattr(wide, name)[kept] = getattr(self, name)
+        for name, column in self.extras.items():
+            wide.extras[name] = np.full(len(kept), np.nan)
+            wide.extras[name][kept] = column
+        return wide
+
+
+_COLUMNS = [column.name for column in fields(Findings) if column.name != "extras"]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    comparisons: tuple[Findings, ...]
+    omnibus: Findings | None = None
+    """The test across all groups, where there are three or more."""
+    tables: dict[str, Table] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    anchor: Array | None = None
+    """(comparisons, items): the anchors that the method would use next. Default: the items that it does not flag."""
+    anchor_notes: tuple[str, ...] = ()
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """Tables one below another. A column that a table lacks is empty there."""
+    names = dict.fromkeys(name for table in tables for name in table)
+    lengths = [len(next(iter(table.values()), ())) for table in tables]
+    return {
+        name: [
+            value.item() if isinstance(value, np.generic) else value
+            for table, length in zip(tables, lengths, strict=True)
+            for value in table.get(name, [None] * length)
+        ]
+        for name in names
+    }
+
+
+def labelled(table: Table, **labels: Any) -> Table:
+    """The table with constant columns in front."""
+    length = len(next(iter(table.values()), ()))
+    return {**{name: [value] * length for name, value in labels.items()}, **table}

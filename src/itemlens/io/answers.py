@@ -1,0 +1,167 @@
+"""Turn raw answers into scores, telling omitted, not reached and not administered items apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.answers import SPARSE_BELOW, Answers
+from itemlens.engines.arrays import Array, Matrix, starts
+from itemlens.errors import counted, listing
+from itemlens.io.forms import declared_forms, inferred_forms
+from itemlens.io.names import Names
+from itemlens.io.people import Reading
+from itemlens.io.raw import Raw
+from itemlens.io.scoring import Scores, keyed_scores, option_name, plain_scores
+from itemlens.responses import Choices, Forms
+
+OMITTED, NOT_REACHED = "(omitted)", "(not reached)"
+_OMITTED_CODE, _NOT_REACHED_CODE = 126, 127
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    answers: Answers
+    lowest: Array
+    choices: Choices
+    forms: Forms | None
+    has_answer: Array
+    """(people,)"""
+
+
+def _recoded(codes: Matrix, lookup: Array) -> Matrix:
+    """Each item's codes through its row of `lookup`, laid out by person."""
+    if sparse.issparse(codes):
+        item = np.repeat(np.arange(codes.shape[1], dtype=np.int16), np.diff(codes.indptr))
+        recoded = sparse.csc_array((lookup[item, codes.data], codes.indices, codes.indptr), codes.shape).tocsr()
+        recoded.eliminate_zeros()
+        return recoded
+    by_item = np.empty(codes.shape[::-1], np.int8)
+    for item, table in enumerate(lookup):
+        by_item[item] = np.frombuffer(codes[:, item].tobytes().translate(table.tobytes() * 2), np.int8)
+    if np.count_nonzero(by_item) < SPARSE_BELOW * by_item.size:
+        return sparse.csr_array(by_item.T)
+    return np.ascontiguousarray(by_item.T)
+
+
+def _mark_unanswered(raw: Raw, forms: Forms | None, groups: Array | None) -> tuple[Array, Array]:
+    """Give omitted and unreached items their own codes, in place. Returns their (2, items) counts, and who answered."""
+    codes, items = raw.codes, range(len(raw.items))
+    is_sparse = sparse.issparse(codes)
+    columns = [codes.data[codes.indptr[j] : codes.indptr[j + 1]] if is_sparse else codes[:, j] for j in items]
+    for item, column in zip(raw.items, columns, strict=True):
+        if None in item.values:
+            column[column == item.values.index(None) + 1] = _OMITTED_CODE
+    if is_sparse:
+        has_answer = np.bincount(codes.indices[codes.data < _OMITTED_CODE], minlength=codes.shape[0]) > 0
+    else:
+        has_answer, is_last = np.zeros(len(codes), bool), np.full(len(codes), -1)
+        for j in reversed(items):
+            column = columns[j]
+            if forms is not None and not column.all():
+                given = forms.items[forms.codes, j]
+                if groups is not None:  # an item that a whole group, and not a tiny one, left blank was not put to it
+                    given &= ((np.bincount(groups, column > 0) > 0) | (np.bincount(groups, given) < 20))[groups]
+                column[given & (column == 0)] = _OMITTED_CODE
+            trailing = (column == _OMITTED_CODE) & ~has_answer
+            has_answer |= (column > 0) & (column < _OMITTED_CODE)
+            if trailing.any():
+                # The first blank of the final run was seen and skipped; those after it were not reached.
+                later = np.flatnonzero(trailing & (is_last >= 0))
+                codes[later, is_last[later]] = _NOT_REACHED_CODE
+                is_last[trailing] = j
+    counts = [[np.count_nonzero(column == code) for column in columns] for code in (_OMITTED_CODE, _NOT_REACHED_CODE)]
+    return np.array(counts), has_answer
+
+
+def _item_scores(raw: Raw, reading: Reading) -> tuple[list[Scores], set[str]]:
+    keyed = {} if reading.settings.key is None else keyed_scores(raw.items, reading)
+    scores = keyed | plain_scores([item for item in raw.items if item.name not in keyed], reading)
+    if keyed:
+        reading.note(f"{counted(len(keyed), 'item')} scored right or wrong by the key.")
+    names = Names([item.name for item in raw.items], reading.table.place, "item")
+    if flipped := names.find(reading.settings.reverse, "--reverse"):
+        for name in flipped:
+            ends = min(scores[name].values(), default=0) + max(scores[name].values(), default=0)
+            scores[name] = {value: ends - score for value, score in scores[name].items()}
+        reading.note(f"Scored in reverse, as asked: {listing(flipped)}.")
+    return [scores[item.name] for item in raw.items], set(keyed)
+
+
+def _forms(raw: Raw, booklet: Array | None) -> Forms | None:
+    if booklet is not None:
+        return declared_forms(raw.codes > 0, booklet)
+    return None if sparse.issparse(raw.codes) else inferred_forms(raw.codes > 0)
+
+
+def score(raw: Raw, reading: Reading, booklet: Array | None, groups: Array | None) -> Scored:
+    settings, (people, items) = reading.settings, raw.codes.shape
+    scores, keyed = _item_scores(raw, reading)
+    blanks = people * items - sum(sum(item.counts) for item in raw.items)
+    coded = sum(item.counts[item.values.index(None)] for item in raw.items if None in item.values)
+    forms = _forms(raw, booklet) if blanks or booklet is not None else None
+    unanswered, has_answer = np.zeros((2, items), int), np.ones(people, bool)
+    if blanks or coded:
+        # Where omissions have a code of their own, a blank can only mean that the item was not given.
+        is_declared = bool(coded) and any(item.name in reading.table.declared_missing for item in raw.items)
+        unanswered, has_answer = _mark_unanswered(raw, None if is_declared else forms, groups)
+    omitted = settings.omitted or ("wrong" if keyed else "missing")
+    rules = omitted, settings.not_reached or omitted
+
+    to_score, to_choice = np.zeros((2, items, 128), np.int8)
+    points, lowest, labels, right = [], np.zeros(items, np.int64), {}, {}
+    for j, (item, own) in enumerate(zip(raw.items, scores, strict=True)):
+        wrong = [rule == "wrong" and count > 0 for rule, count in zip(rules, unanswered[:, j], strict=True)]
+        floor = 0 if item.name in keyed or set(own.values()) == {1} else min(own.values(), default=0)
+        levels = sorted({*own.values(), *([floor] if any(wrong) or not own else [])})
+        lowest[j] = levels[0]
+        points.append(np.array(levels) - levels[0])
+        shown = {value: option_name(value) if item.name in keyed else str(worth) for value, worth in own.items()}
+        options = sorted(set(shown.values()), key=lambda option: (len(option), option))
+        for code, value in enumerate(item.values, 1):
+            if value is not None:
+                to_score[j, code], to_choice[j, code] = levels.index(own[value]) + 1, options.index(shown[value]) + 1
+        to_score[j, _OMITTED_CODE:], to_choice[j, _OMITTED_CODE:] = wrong, [len(options) + 1, len(options) + 2]
+        labels[item.name] = (*options, OMITTED, NOT_REACHED)
+        if item.name in keyed:
+            correct = {shown[value] for value, worth in own.items() if worth}
+            right[item.name] = tuple(option in correct for option in labels[item.name])
+
+    answers = Answers(_recoded(raw.codes, to_score), np.array([*map(len, points)]), np.concatenate(points))
+    sizes = np.array([*map(len, labels.values())])
+    same = not keyed and not unanswered.any() and all(len(o) <= 12 for o in labels.values()) and lowest.min() >= 0
+    chosen = answers.codes if same else _recoded(raw.codes, to_choice)
+    choices = Choices(Answers(chosen, sizes, np.zeros(starts(sizes)[-1], np.int64)), labels, right)
+    _describe(reading, answers, lowest, [item.name for item in raw.items])
+    _count_unanswered(reading, unanswered.sum(axis=1), rules, coded, blanks + coded - unanswered.sum())
+    if forms is not None and len(forms.items) > 1:
+        source = "" if forms.declared else ", read from the pattern of missing answers"
+        reading.note(f"{len(forms.items):,} booklets{source}.")
+    return Scored(answers, lowest, choices, forms if forms and len(forms.items) > 1 else None, has_answer)
+
+
+def _describe(reading: Reading, answers: Answers, lowest: Array, names: list[str]) -> None:
+    varying = answers.categories > 1
+    for start in np.unique(lowest[varying & (lowest != 0)]):
+        reading.note(f"{counted((varying & (lowest == start)).sum(), 'item')} coded from {start}, counted from 0.")
+    steps = np.diff(answers.points, prepend=0)[answers.category_of_cell > 0]
+    step = np.gcd.reduce(steps) if len(steps) else 1
+    skipping = np.flatnonzero((answers.top_points > step * (answers.categories - 1)) & (answers.categories > 2))
+    if len(skipping):
+        reading.note(
+            f"Nobody chose a middle category of {listing(names[j] for j in skipping)}. Scores keep their values; "
+            "models have one threshold fewer."
+        )
+
+
+def _count_unanswered(reading: Reading, counts: Array, rules: tuple[str, str], coded: int, not_given: int) -> None:
+    if coded:
+        reading.note(f"{counted(coded, 'cell')} with a missing-value code read as no answer.")
+    for count, rule, kind, flag in zip(
+        counts, rules, ("omitted", "not reached"), ("omitted", "not-reached"), strict=True
+    ):
+        if count:
+            fate = "scored wrong" if rule == "wrong" else "left missing"
+            reading.note(f"{counted(count, 'answer')} {kind}, and {fate} (--{flag} changes this).")
+    if not_given:
+        reading.note(f"{counted(not_given, 'blank')} where the item was not administered, left missing.")

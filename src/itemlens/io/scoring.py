@@ -1,0 +1,146 @@
+"""What each raw value is worth: by a key, by named levels, or as the number that it is."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from itemlens import limits
+from itemlens.errors import InputError, counted, listing, quoted
+from itemlens.io.formats import open_table
+from itemlens.io.names import Names, folded, split_commas
+from itemlens.io.people import Reading
+from itemlens.io.raw import RawItem, too_many_values
+from itemlens.io.table import as_number, same_value, spelled
+
+ALREADY_SCORED = "scored"
+"""In a key, marks an item whose column holds scores and not options."""
+_WORDS = {"false": 0, "true": 1, "no": 0, "yes": 1, "incorrect": 0, "correct": 1, "wrong": 0, "right": 1}
+_USUAL_CODES = {7, 8, 9, 77, 88, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999}
+Scores = dict[str, int]
+
+
+def by_item(source: Any, column: str, flag: str) -> dict[str, str]:
+    """A mapping from item to text, given as one or as a table with the columns `item` and `column`."""
+    if isinstance(source, Mapping):
+        return {spelled(item): spelled(value) for item, value in source.items()}
+    table = open_table(source, ["item", column])
+    named = [name for name in table.header if name]
+    wanted = named if len(named) == 2 and "item" in table.names else ["item", column]
+    wanted = sorted(wanted, key=lambda name: folded(name) != "item")
+    items, values = table.columns([table.names.one(name, flag) for name in wanted])
+    entries: dict[str, str] = {}
+    for row, (item_code, value_code) in enumerate(zip(items.codes, values.codes, strict=True)):
+        item, value = items.values[item_code], values.values[value_code]
+        if item and entries.setdefault(item, value) != value:
+            raise InputError(f"{table.at(row)}: {quoted(item)} is listed again with another {column}. Keep one.")
+    return entries
+
+
+def option_name(text: str) -> str:
+    """One spelling for an option: "c, b" and "BC" are the same choice."""
+    letters = re.sub(r"[\s,;+&/]", "", text).upper()
+    if re.fullmatch(r"[A-J]+", letters) and len(set(letters)) == len(letters):
+        return "".join(sorted(letters))
+    number = as_number(text)
+    return text.upper() if number is None else f"{number:g}"
+
+
+def _given(item: RawItem) -> dict[str, int]:
+    return {value: count for value, count in zip(item.values, item.counts, strict=True) if value is not None}
+
+
+def keyed_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
+    key = {item: value for item, value in by_item(reading.settings.key, "key", "--key").items() if value}
+    names, scores = Names(list(key), "the key", "item"), {}
+    if absent := [item.name for item in items if item.name not in names]:
+        raise InputError(
+            f"The key has no entry for {listing(map(quoted, absent))}. Add the right option, or {quoted(ALREADY_SCORED)} "
+            "for an item that holds scores, or leave the item out of --items."
+        )
+    for item in items:
+        entry = key[names.one(item.name, "--key")]
+        if folded(entry) == ALREADY_SCORED:
+            continue
+        right = {option_name(part.strip()) for part in entry.split("|")}
+        chosen = {value: option_name(value) for value in _given(item)}
+        if chosen and (unchosen := right - set(chosen.values())):
+            raise InputError(
+                f"The key for {item.name} is {quoted(min(unchosen))}, which nobody chose. "
+                f"Found: {listing(map(quoted, sorted(set(chosen.values()))), 16)}. Correct the key or leave the item out."
+            )
+        scores[item.name] = {value: int(option in right) for value, option in chosen.items()}
+    return scores
+
+
+def _refusal(reading: Reading, item: RawItem, value: str, trouble: str, remedy: str) -> InputError:
+    return InputError(
+        f"{item.name} has the value {quoted(value)} {counted(_given(item)[value], 'time')} (first at "
+        f"{reading.table.at(item.first_row[value])}), {trouble}. If it means no answer, add --missing {_typed(value)}. {remedy}"
+    )
+
+
+def _typed(value: str) -> str:
+    return value if re.fullmatch(r"[\w.-]+", value) else f"'{value[:60]}'"
+
+
+def _numbers(item: RawItem, reading: Reading, levels: dict[str, int]) -> Scores:
+    given, scores = _given(item), {}
+    if len(set(map(same_value, given))) > limits.CATEGORIES or len(given) == sum(given.values()) > 10:
+        raise too_many_values(reading.table.place, item.name, len(given))
+    on_levels = any(same_value(value) in levels for value in given)
+    for value in sorted(given, key=lambda value: -given[value]):
+        if on_levels and same_value(value) not in levels:
+            raise _refusal(reading, item, value, "which is not among --levels", "Otherwise add it to --levels.")
+        number = levels[same_value(value)] if on_levels else _WORDS.get(folded(value), as_number(value))
+        if number is None:
+            remedy = "For raw answers give --key; for answers in words, list them in order with --levels."
+            raise _refusal(reading, item, value, "which is not a score", remedy)
+        if number != int(number):
+            remedy = "For part marks, list the scores in order with --levels, or leave the column out of --items."
+            raise _refusal(reading, item, value, "which is not a whole number", remedy)
+        scores[value] = int(number)
+    return scores
+
+
+def _stray(own: list[int], others: list[set[int]]) -> int | None:
+    """A value so far from the rest of the scale that it is probably a code for no answer."""
+    if own and own[0] < 0:
+        everything = set().union(*others)
+        is_bipolar = min(everything) == -max(everything) and everything != {-1, 0, 1}
+        if not is_bipolar and max(everything) > 0:
+            return own[0]
+    for position in range(1, len(own)):
+        below, value = own[position - 1], own[position]
+        is_far = position > 1 and value - below > max(3, below - own[0])
+        if value - below > 1 and (value in _USUAL_CODES or is_far):
+            bridging = sum(any(below < other < value for other in scale) for scale in others)
+            if 2 * bridging < len(others):
+                return value
+    return None
+
+
+def plain_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
+    listed = split_commas(reading.settings.levels)
+    numbers = [as_number(level) for level in listed]
+    are_whole = all(number is not None and number.is_integer() for number in numbers) and numbers == sorted(numbers)  # type: ignore[type-var]
+    levels = {same_value(level): int(numbers[rank] or 0) if are_whole else rank for rank, level in enumerate(listed)}
+    scores = {item.name: _numbers(item, reading, levels) for item in items}
+    scales = [set(own.values()) for own in scores.values()]
+    checked: set[tuple[int, ...]] = set()
+    for item, scale in zip(items, scales, strict=True):
+        own = sorted(scale)
+        if not levels and tuple(own) not in checked and (stray := _stray(own, scales)) is not None:
+            value = next(value for value, score in scores[item.name].items() if score == stray)
+            trouble = f"beside {listing(score for score in own if score != stray)}"
+            if elsewhere := sum(stray in other for other in scales) - 1:
+                trouble += f"; so {'does' if elsewhere == 1 else 'do'} {counted(elsewhere, 'other item')}"
+            raise _refusal(reading, item, value, trouble, "If it is a real score, list all the scores with --levels.")
+        checked.add(tuple(own))
+        limits.require_at_most(
+            np.ptp(own or [0]), limits.POINTS, f"Points on {item.name}", "Check --items and --missing."
+        )
+    if levels and not are_whole:
+        reading.note(f"Answers are scored {listing((f'{level} = {rank}' for rank, level in enumerate(listed)), 12)}.")
+    return scores

@@ -1,0 +1,39 @@
+"""The DIF methods. Each is a frozen dataclass of its options, which `analyze` takes in place of a name."""
+
+from itemlens.errors import InputError, quoted, suggestion
+from itemlens.methods.base import Method
+from itemlens.methods.latent import Latent
+from itemlens.methods.logistic import Logistic
+from itemlens.methods.mantel_haenszel import BreslowDay, MantelHaenszel, Standardisation
+
+_METHODS: tuple[type[Method], ...] = (
+    Latent,
+    MantelHaenszel,
+    Logistic,
+    Standardisation,
+    BreslowDay,
+)
+REGISTRY = {method.name: method for method in _METHODS}
+
+
+def parse_method(spec: object) -> Method:
+    """A method from `NAME` or `NAME:option=value,...`, or the options object itself."""
+    if isinstance(spec, Method):
+        return spec
+    name, _, listed = str(spec).partition(":")
+    name = name.strip().lower().replace("_", "-")
+    if name not in REGISTRY:
+        raise InputError(
+            f"There is no method {quoted(name)}. {suggestion(name, REGISTRY)} `itemlens methods` lists them."
+        )
+    options: dict[str, str] = {}
+    key = None
+    for part in filter(str.strip, listed.split(",")):
+        if "=" in part:
+            key, _, value = part.partition("=")
+            options[key] = value.strip()
+        elif key is not None:
+            options[key] += f",{part}"  # a comma inside a value, such as a component's name
+        else:
+            raise InputError(f"{name}: {quoted(part)} has no value. Write options as {name}:option=value,option=value.")
+    return REGISTRY[name].from_mapping(options, name)

@@ -1,0 +1,105 @@
+"""The default: a score test on an item response model that is flexible enough not to be wrong."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from itemlens.engines.alignment import align
+from itemlens.engines.arrays import Array
+from itemlens.engines.inference import adjusted, uniform_or_any
+from itemlens.errors import listing
+from itemlens.evidence import Evidence, Findings
+from itemlens.methods.base import Feature, Method, Run
+from itemlens.methods.effects import Effects, overlap, recorded_test
+from itemlens.methods.mantel_haenszel import MantelHaenszel
+from itemlens.methods.models import FLEXIBLE, ModelSpec, converged, model_notes
+from itemlens.options import option
+from itemlens.responses import Responses
+
+_NON_UNIFORM_LEVEL = 0.02
+_TOLERATED_SHARE = 0.25
+"""An anchor may vary by this share of a moderate effect, however significant that is."""
+
+
+def _set_combined_test(findings: Findings) -> None:
+    uniform, overall = recorded_test(findings, "uniform"), recorded_test(findings, "overall")
+    findings.p[:] = uniform_or_any(uniform.p, overall.p)
+    by_overall = findings.p < uniform_or_any(uniform.p, np.ones_like(uniform.p))
+    findings.statistic[:], findings.df[:], _ = np.where(by_overall, overall, uniform)
+
+
+def _proposed_anchor(effects: Effects, comparison: int, findings: Findings, anchor: Array) -> tuple[Array, Array]:
+    """The items that agree on one scale, and a rival set that fits about as well (empty if there is none)."""
+    responses, items, pair = effects.responses, effects.fit.model.items, [0, comparison + 1]
+    # A bent curve's slope differs along the scale; what counts is its slope where both groups have people.
+    nodes, midway = effects.fit.nodes, effects.parameters[pair].mean(axis=0)
+    weights = items.predictor_information(midway, nodes) * overlap(
+        effects.densities[pair], responses.grouping.sizes[pair]
+    )
+    by_term = (items.basis(nodes + 1e-3) - items.basis(nodes - 1e-3)) / 2e-3
+    rises = (midway * (items.term_of > 0))[:, None] * by_term[items.term_of] * weights[items.item_of]
+    slope = np.bincount(items.item_of, rises.sum(axis=1)) / np.maximum(weights.sum(axis=1), 1e-300)
+
+    bounds = np.array([scale.moderate for scale in findings.scale])
+    bent = (adjusted(findings.extras["non_uniform_p"], "bh") < _NON_UNIFORM_LEVEL) & (
+        findings.unsigned - np.abs(findings.effect) > _TOLERATED_SHARE * bounds
+    )
+    proposed, rival = np.zeros((2, len(anchor)), bool)
+    for factor in range(items.factors):
+        own = (items.loads.argmax(axis=1) == factor) & responses.comparable[comparison] & ~bent
+        if own.any():
+            found = align(findings.extras["shift"][own], findings.extras["shift_se"][own], slope[own], anchor[own])
+            proposed[own], rival[own] = found.anchor, False if found.rival is None else found.rival
+    return proposed, rival
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latent(Method):
+    name = "latent"
+    title = "Flexible latent-variable test"
+    description = (
+        "Each item was tested by a score test (Glas, 1998) in a multi-group item response model whose item curves and "
+        "ability distributions are penalised splines that shrink to the two-parameter or graded model (Samejima, 1969)."
+    )
+    references = (
+        "Glas, C. A. W. (1998). Detection of differential item functioning using Lagrange multiplier tests. "
+        "Statistica Sinica, 8, 647-667.",
+        "Samejima, F. (1969). Estimation of latent ability using a response pattern of graded scores. Psychometrika "
+        "Monograph, 17.",
+    )
+    supports = frozenset(Feature) - {Feature.ABILITY}
+
+    curves: Literal["flexible", "plain"] = option("flexible", "Spline curves, or the 2PL and graded model as they are.")
+
+    @property
+    def fallback(self) -> Method:
+        return MantelHaenszel()
+
+    def model(self, responses: Responses) -> ModelSpec:
+        return FLEXIBLE if self.curves == "flexible" else ModelSpec("plain", covariates="curved")
+
+    def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
+        return responses.remember((self, anchor.tobytes()), lambda: self._evidence(responses, anchor))
+
+    def _evidence(self, responses: Responses, anchor: Array) -> Evidence:
+        precision = converged(responses, self.model(responses), ~anchor & responses.comparable)
+        effects = Effects(responses, precision.fit, precision.item_estimates)
+        comparisons, proposed, rivalries = [], np.zeros_like(anchor), []
+        for comparison, label in enumerate(responses.grouping.labels[1:]):
+            findings = effects.findings(comparison)
+            _set_combined_test(findings)
+            proposed[comparison], rival = _proposed_anchor(effects, comparison, findings, anchor[comparison])
+            if rival.any():
+                rivalries.append(
+                    f"For {label}, a rival set of anchors fits about as well: {listing(np.array(responses.items)[rival])}. "
+                    "The data cannot say which set is fair. Decide from the items' content, and give it as --anchor."
+                )
+            comparisons.append(findings)
+        omnibus = effects.omnibus() if len(anchor) > 1 else None
+        if omnibus:
+            _set_combined_test(omnibus)
+        notes = model_notes(responses)
+        if responses.covariates is not None:
+            notes += ("The covariates predict ability here. To adjust each item for them, use --method separable.",)
+        return Evidence(tuple(comparisons), omnibus, notes=notes, anchor=proposed, anchor_notes=tuple(rivalries))

@@ -1,0 +1,213 @@
+"""Validated, scored responses: what `io` makes and every method reads."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.answers import Answers
+from itemlens.engines.arrays import Array, spread_over, standardised
+from itemlens.engines.design import Design
+from itemlens.engines.splines import interpolation
+
+Remembered = TypeVar("Remembered")
+POOLED = "(others)"
+_KNOT_SPACING = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A grouping variable. Label 0 is the reference, and each later label is a comparison with it."""
+
+    name: str
+    labels: tuple[str, ...]
+    codes: Array
+    """(people,) positions in `labels`; -1 where unknown. For a quantity, 1 above its mean and 0 below."""
+    values: Array | None = None
+    """The quantity itself. Its one comparison is between one SD below its mean and one SD above."""
+    pooled: bool = False
+    """Each group is compared with all the others together."""
+
+    def take(self, rows: Array) -> "Grouping":
+        return replace(self, codes=self.codes[rows], values=None if self.values is None else self.values[rows])
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.labels))
+
+    @property
+    def comparisons(self) -> int:
+        return len(self.labels) - 1
+
+    @cached_property
+    def indicator(self) -> sparse.csr_array:
+        return spread_over(self.codes, 1.0, len(self.labels))
+
+    @cached_property
+    def support(self) -> tuple[sparse.csr_array, Array]:
+        """Where models are evaluated: each person's shares of some points, and those points' contrasts.
+
+        The points are the groups, or knots along a quantity. Two groups sit either side of zero, so that swapping
+        them changes signs and nothing else.
+        """
+        if self.values is not None:
+            knots, shares = interpolation(standardised(self.values), _KNOT_SPACING, quadratic=True)
+            return shares, knots[:, None] / 2
+        return self.indicator, self.contrasts
+
+    @property
+    def contrasts(self) -> Array:
+        """(labels, comparisons)"""
+        return np.array([[-0.5], [0.5]]) if len(self.labels) == 2 else np.eye(len(self.labels))[:, 1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    values: Array
+    """(people, columns): numbers as they are, categories and missingness as 0/1 columns."""
+    names: tuple[str, ...]
+    sources: tuple[str, ...]
+    """The user's column behind each of ours."""
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    codes: Array
+    """(people,)"""
+    items: Array
+    """(forms, items) true where the form holds the item."""
+    declared: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """What people did before scoring: each option, and the ways of giving no answer."""
+
+    answers: Answers
+    labels: dict[str, tuple[str, ...]]
+    keyed: dict[str, tuple[bool, ...]]
+    """Whether each option is the right one; empty without a key."""
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    items: tuple[str, ...]
+    answers: Answers
+    lowest: Array
+    """(items,) the value in the user's coding that is worth no points."""
+    groupings: tuple[Grouping, ...]
+    loads: Array
+    """(items, factors)"""
+    factors: tuple[str, ...] = ("ability",)
+    design: Design | None = None
+    forms: Forms | None = None
+    covariates: Covariates | None = None
+    ability: Array | None = None
+    choices: Choices | None = None
+    rows: Array | None = None
+    """(people,) each person's position in the input, from 0."""
+    notes: tuple[str, ...] = ()
+    """Everything that was recoded or left out, with counts."""
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def remember(self, key: Hashable, compute: Callable[[], Remembered]) -> Remembered:
+        """Compute something once for these responses, and share it between methods and rounds."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]
+
+    @property
+    def people(self) -> int:
+        return self.answers.people
+
+    @property
+    def grouping(self) -> Grouping:
+        """The variable under analysis; methods see one at a time."""
+        return self.groupings[0]
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.ones(self.people) if self.design is None else self.design.weights
+
+    @property
+    def design_df(self) -> float:
+        return np.inf if self.design is None else self.design.df
+
+    @property
+    def is_binary(self) -> Array:
+        return self.answers.categories <= 2
+
+    @cached_property
+    def group_counts(self) -> Array:
+        """(labels, cells) people, unweighted."""
+        return self.answers.cell_sums(self.grouping.indicator).T
+
+    @cached_property
+    def answered(self) -> Array:
+        """(labels, items) people, unweighted."""
+        return self.answers.by_item(self.group_counts, -1).round().astype(np.int64)
+
+    @cached_property
+    def comparable(self) -> Array:
+        """(comparisons, items) true where both groups answered the item, and not all in one way."""
+        chosen = self.answers.by_item(self.group_counts[1:] + self.group_counts[0] > 0, -1)
+        return (self.answered[1:] > 0) & (self.answered[0] > 0) & (chosen > 1)
+
+    def take(self, kept: Array) -> "Responses":
+        """The people where the mask `kept` is true."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        return replace(
+            self,
+            answers=self.answers.take(rows),
+            groupings=tuple(grouping.take(rows) for grouping in self.groupings),
+            design=self.design and self.design.take(rows),
+            forms=self.forms and replace(self.forms, codes=self.forms.codes[rows]),
+            covariates=self.covariates and replace(self.covariates, values=self.covariates.values[rows]),
+            ability=None if self.ability is None else self.ability[rows],
+            choices=self.choices and replace(self.choices, answers=self.choices.answers.take(rows)),
+            rows=None if self.rows is None else self.rows[rows],
+        )
+
+    def select(self, kept: Array) -> "Responses":
+        """The items where the mask `kept` is true."""
+        if kept.all():
+            return self
+        measured = self.loads[kept].any(axis=0)
+        return replace(
+            self,
+            items=tuple(name for name, keep in zip(self.items, kept, strict=True) if keep),
+            answers=self.answers.select(kept),
+            lowest=self.lowest[kept],
+            loads=self.loads[kept][:, measured],
+            factors=tuple(name for name, keep in zip(self.factors, measured, strict=True) if keep),
+            forms=self.forms and replace(self.forms, items=self.forms.items[:, kept]),
+            choices=self.choices and replace(self.choices, answers=self.choices.answers.select(kept)),
+        )
+
+    def grouped_by(self, grouping: Grouping) -> "Responses":
+        """The people whose group is known, without the categories that none of them chose."""
+        known = replace(self, groupings=(grouping,)).take(grouping.codes >= 0)
+        return known if known.answers is self.answers else replace(known, answers=known.answers.compacted())
+
+    def pair(self, comparison: int) -> "Responses":
+        """The reference and one focal group, with the items that can be compared between them."""
+
+        def narrowed() -> Responses:
+            grouping, focal = self.grouping, comparison + 1
+            if grouping.comparisons == 1:
+                return self.select(self.comparable[0])
+            codes = np.select([grouping.codes == 0, grouping.codes == focal], [0, 1], -1)
+            labels = (grouping.labels[0], grouping.labels[focal])
+            return self.grouped_by(Grouping(grouping.name, labels, codes)).select(self.comparable[comparison])
+
+        return self.remember(("pair", comparison), narrowed)
+
+    def against_the_rest(self, label: int) -> "Responses":
+        grouping = self.grouping
+        codes = (grouping.codes == label).astype(np.int64)
+        return self.grouped_by(Grouping(grouping.name, (POOLED, grouping.labels[label]), codes))
