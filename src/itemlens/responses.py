@@ -15,7 +15,7 @@ from itemlens.engines.splines import interpolation
 
 Remembered = TypeVar("Remembered")
 POOLED = "(others)"
-_KNOT_SPACING = 0.6
+_KNOT_SPACING = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Grouping:
         them changes signs and nothing else.
         """
         if self.values is not None:
-            knots, shares = interpolation(standardised(self.values), _KNOT_SPACING, quadratic=True)
+            knots, shares = interpolation(standardised(self.values), _KNOT_SPACING)
             return shares, knots[:, None] / 2
         return self.indicator, self.contrasts
 

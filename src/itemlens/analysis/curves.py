@@ -72,7 +72,7 @@ def _from_model(untied: Untied, item: int, shown: list[int]) -> ItemCurves:
     margin, top = critical_value(responses.design_df) * se, int(answers.top_points[item])
     counts = np.tensordot(
         label_mixing(responses)[shown],
-        fit.point.counts[:, answers.cells_of(item)] / np.maximum(np.abs(fit.sample.group_weights), 1e-9)[:, None, None],
+        fit.point.counts[:, answers.cells_of(item)] / np.maximum(fit.sample.group_weights, 1e-9)[:, None, None],
         1,
     )
     standard = (position - centre @ direction) / sd
@@ -159,7 +159,7 @@ def option_shares(outcome: MethodOutcome, item: str, focal: str) -> OptionShares
         # Weighting each group by the other's share at each ability gives both the same distribution.
         people = responses.grouping.sizes[pair, None] * untied.densities[pair] + 1e-300
         others = untied.fit.point.posterior_means((people[::-1] / people.sum(axis=0)).T)
-        weights = np.maximum(others, 0) * dense(responses.grouping.indicator[:, pair]) * responses.weights[:, None]
+        weights = others * dense(responses.grouping.indicator[:, pair]) * responses.weights[:, None]
         return responses.choices.answers.cell_sums(np.hstack([weights, weights > 0]))  # type: ignore[union-attr]
 
     sums = responses.remember(("options", outcome.label, focal), equalised)[

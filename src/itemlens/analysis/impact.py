@@ -8,13 +8,17 @@ import numpy as np
 from itemlens.analysis.outcomes import Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.untied import Untied, flagged_mask
 from itemlens.engines.answers import Answers
-from itemlens.engines.arrays import Array
+from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import critical_value
 from itemlens.errors import FitError
-from itemlens.evidence import Table
-from itemlens.methods.effects import overlap
+from itemlens.evidence import DELTA, DELTA_PER_LOGIT, Findings, Table
+from itemlens.methods.effects import Effects, overlap
 from itemlens.methods.models import fair_probabilities
 from itemlens.responses import Responses
+
+
+_MODERATE_LOGITS = DELTA.moderate / DELTA_PER_LOGIT
+_UNINFORMATIVE_SE = 2.0
 
 
 class Interval(NamedTuple):
@@ -53,6 +57,29 @@ def _interval(untied: Untied, estimate: float, gradient: Array) -> Interval:
         return Interval(0.0)
     margin = critical_value(untied.responses.design_df) * np.sqrt(untied.precision.variances(gradient[:, None])[0])
     return Interval(float(estimate), float(estimate - margin), float(estimate + margin))
+
+
+def _with_doubt(interval: Interval, untied: Untied, findings: Findings, flagged: Array, exposure: Array) -> Interval:
+    """Widen the interval of a sum over flagged items for the chance that the flags are not quite right.
+
+    Each item's chance of being unfair comes from comparing its shift with those of the flagged items. A tied item
+    that is unfair after all also moves the scale, and with it every untied item's share of the sum.
+    """
+    known = np.isfinite(findings.extras["shift"]) & (findings.extras["shift_se"] < _UNINFORMATIVE_SE)
+    shift, se, points, points_se = (findings.extras[name][known] for name in ("shift", "shift_se", "points", "points_se"))
+    flagged, count = flagged[known], flagged[known].sum()
+    centres = np.append(shift[flagged], [-_MODERATE_LOGITS, _MODERATE_LOGITS])[:, None]
+    spread = np.hypot(se, _MODERATE_LOGITS / 3)
+    if_unfair = np.append(np.ones(count), [0.25, 0.25]) @ np.exp(-(((shift - centres) / spread) ** 2) / 2) / spread
+    if_fair = (len(shift) - count + 0.5) * np.exp(-((shift / se) ** 2) / 2) / se
+    chance = divide(if_unfair, if_unfair + if_fair, 1.0)
+    leverage = exposure[known] * len(shift) / max(len(shift) - count, 1)
+    moved = ((chance - flagged) * points * leverage).sum()
+    variance = (leverage**2 * chance * ((1 - chance) * points**2 + ~flagged * points_se**2)).sum()
+    own_margin = 0.0 if interval.high is None else interval.high - interval.estimate
+    margin = np.hypot(own_margin, critical_value(untied.responses.design_df) * np.sqrt(variance))
+    centre = interval.estimate + moved
+    return Interval(interval.estimate, float(min(centre - margin, interval.estimate)), float(max(centre + margin, interval.estimate)))
 
 
 def _gap(untied: Untied, focal: int) -> Interval:
@@ -128,7 +155,7 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
         return [Impact(*names, note=str(error)) for names in named]
     items, exposure, cut = untied.fit.model.items, _exposure(responses), _cut_in_points(variable, responses)
     scores, derivatives = items.expected(untied.parameters, untied.fit.nodes, responses.answers.points)
-    impacts = []
+    impacts, effects = [], Effects(responses, untied.fit, untied.precision.item_estimates)
     for focal, (names, own) in enumerate(zip(named, flagged, strict=True), 1):
         pair, difference = [0, focal], scores[focal] - scores[0]
         weights = untied.densities[focal] if grouping.values is None else overlap(untied.densities, grouping.sizes)
@@ -140,8 +167,9 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
             None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut) for label in pair
         ]
         points = {responses.items[item]: float(difference[item] @ weights) for item in np.flatnonzero(own)}
+        difference_in_total = _with_doubt(_interval(untied, by_node[focal] @ weights, gradient), untied, effects.findings(focal - 1), own, exposure)
         gaps = _gap(tied, focal), _gap(untied, focal)
-        impacts.append(Impact(*names, *gaps, _interval(untied, by_node[focal] @ weights, gradient), points, *rates))  # type: ignore[arg-type]
+        impacts.append(Impact(*names, *gaps, difference_in_total, points, *rates))  # type: ignore[arg-type]
     return impacts
 
 

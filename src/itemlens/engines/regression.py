@@ -22,10 +22,12 @@ class Regression:
     """(items, categories, rows, coefficients): the derivative of one person's log-likelihood."""
 
 
-def proportional_odds(counts: Array, design: Array, penalty: Array, start: Regression | None = None) -> Regression:
+def proportional_odds(
+    counts: Array, design: Array, penalty: Array | float, start: Regression | None = None
+) -> Regression:
     """Fit (items, categories, rows) counts on a (rows, columns) design by Fisher scoring with step halving.
 
-    `penalty` is each item's ridge on the columns after the intercept. `start` is a fit on the first few columns;
+    `penalty` is the ridge on the columns after the intercept. `start` is a fit on the first few columns;
     starting there means that the likelihood ratio between the two cannot be negative.
     """
     (items, categories, _), columns = counts.shape, design.shape[1]
@@ -37,7 +39,7 @@ def proportional_odds(counts: Array, design: Array, penalty: Array, start: Regre
         known = start.coefficients.shape[1] - (categories - 2)
         coefficients[:, :known], coefficients[:, columns:] = np.split(start.coefficients, [known], axis=1)
     ridge = np.full((items, size), NO_PENALTY)
-    ridge[:, 1:columns] = penalty[:, None]
+    ridge[:, 1:columns] = penalty
     totals = counts.sum(axis=1, keepdims=True)
 
     def evaluate(at: Array) -> tuple[Array, Array, Array]:

@@ -40,18 +40,15 @@ def bends(x: Array, count: int) -> Array:
     return _spline_space(x) @ _bend_coefficients()[:, :count]
 
 
-def interpolation(x: Array, spacing: float, quadratic: bool) -> tuple[Array, sparse.csr_array]:
-    """Evenly spaced knots, and shares (people, knots) such that shares @ f(knots) is f(x) for any smooth f.
+def interpolation(x: Array, spacing: float) -> tuple[Array, sparse.csr_array]:
+    """Evenly spaced knots for a standardised x, and each person's shares, (people, knots), of the two beside them.
 
-    A person's log-likelihood is a smooth function of x, so a model can be evaluated at a few knots without the loss
-    that comes from cutting x into bins. Quadratic shares are more accurate; linear ones are never negative.
+    A person's log-likelihood is a smooth function of x, so a model evaluated at the knots can be interpolated to each
+    person's own value. Unlike cutting x into bins, that keeps every difference between people. Sharing adds a variance
+    of spacing^2 / 6, so the knots are drawn in by as much, which leaves slopes on x unbiased.
     """
-    position = x / spacing
-    centre = np.round(position) if quadratic else np.floor(position)
-    t = position - centre
-    if quadratic:
-        steps, shares = [-1, 0, 1], np.column_stack([t * (t - 1) / 2, 1 - t**2, t * (t + 1) / 2])
-    else:
-        steps, shares = [0, 1], np.column_stack([1 - t, t])
-    knots = np.unique(np.unique(centre)[:, None] + steps)
-    return knots * spacing, spread_over(np.searchsorted(knots, centre[:, None] + steps), shares, len(knots))
+    below = np.floor(x / spacing)
+    past, sides = x / spacing - below, below[:, None] + [0, 1]
+    knots = np.unique(np.unique(below)[:, None] + [0, 1])
+    shares = spread_over(np.searchsorted(knots, sides), np.column_stack([1 - past, past]), len(knots))
+    return knots * spacing / (1 + spacing**2 / 6), shares

@@ -2,16 +2,35 @@
 
 from itemlens.errors import InputError, quoted, suggestion
 from itemlens.methods.base import Method
+from itemlens.methods.delta_plot import DeltaPlot
+from itemlens.methods.forest import Forest
+from itemlens.methods.forest_published import PublishedForest
+from itemlens.methods.irt import LikelihoodRatio, Raju, Wald
 from itemlens.methods.latent import Latent
 from itemlens.methods.logistic import Logistic
 from itemlens.methods.mantel_haenszel import BreslowDay, MantelHaenszel, Standardisation
+from itemlens.methods.rmsd import Rmsd
+from itemlens.methods.separable.algorithms import SeparableBart, SeparableForest
+from itemlens.methods.separable.robust import Separable
+from itemlens.methods.sibtest import Sibtest
 
 _METHODS: tuple[type[Method], ...] = (
     Latent,
     MantelHaenszel,
     Logistic,
     Standardisation,
+    Sibtest,
     BreslowDay,
+    DeltaPlot,
+    LikelihoodRatio,
+    Wald,
+    Raju,
+    Rmsd,
+    Forest,
+    PublishedForest,
+    Separable,
+    SeparableForest,
+    SeparableBart,
 )
 REGISTRY = {method.name: method for method in _METHODS}
 

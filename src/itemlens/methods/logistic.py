@@ -48,7 +48,7 @@ class _Problem:
 
     @classmethod
     def of(cls, responses: Responses, strata: Strata) -> "_Problem":
-        sizes = np.abs(strata.counts).sum(axis=(0, 3)).ravel()
+        sizes = strata.counts.sum(axis=(0, 3)).ravel()
         cells = np.flatnonzero(sizes)
         slot, level, group = np.unravel_index(cells, (strata.slot_count, len(strata.values), strata.groups))
         centre = np.average(strata.values[level], weights=sizes[cells])
@@ -64,7 +64,7 @@ class _Problem:
         fits: list[Regression] = []
         for width in self.widths:
             start = fits[-1] if fits else None
-            fits.append(proportional_odds(counts, self.design[:, :width], np.full(len(counts), ridge), start))
+            fits.append(proportional_odds(counts, self.design[:, :width], ridge, start))
         return fits
 
     def nested(self) -> Iterator[_Nested]:

@@ -176,7 +176,7 @@ def on_knots(responses: Responses, ability: Array) -> Strata:
     distinct, level = np.unique(ability, return_inverse=True)
     if len(distinct) <= 500:
         return by_value(responses, distinct, spread_over(level, 1.0, len(distinct)))
-    knots, shares = interpolation(standardised(ability), 0.015, quadratic=False)
+    knots, shares = interpolation(standardised(ability), 0.015)
     return by_value(responses, ability.mean() + ability.std() * knots, shares)
 
 

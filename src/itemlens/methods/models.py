@@ -22,7 +22,7 @@ from itemlens.responses import Responses
 FEWEST_ITEMS = 3
 RUNAWAY_SLOPE = 10.0
 _PLAIN = Priors(intercept=8, slope=3, shape=2.5, density=3, variance=1, shift_dif=4, slope_dif=1.5, shape_dif=1)
-_BENDING = replace(_PLAIN, item_bends=(0.25, 0.12), density_bends=(0.2, 0.15))
+_ITEM_BENDS, _DENSITY_BENDS = (0.25, 0.12, 0.06, 0.04), (0.2, 0.15, 0.1, 0.1)
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,15 @@ def unlinked_sets(responses: Responses) -> list[list[str]]:
     return [[responses.items[j] for j in np.flatnonzero(component == k)] for k in range(count)] if count > 1 else []
 
 
+def _priors(responses: Responses, spec: ModelSpec) -> Priors:
+    if spec.kind != "flexible" or len(responses.factors) > 2:
+        return Priors() if spec.kind == "ml" else _PLAIN
+    # A wrong curve misleads in proportion to the root of the sample and to the error in each person's ability.
+    length = responses.answers.cell_counts.sum() / responses.people / len(responses.factors)
+    count = 2 + int(np.searchsorted([60, 250], responses.people / length**2))
+    return replace(_PLAIN, item_bends=_ITEM_BENDS[:count], density_bends=_DENSITY_BENDS[:count])
+
+
 def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     items, answers = len(responses.items), responses.answers
     if items < FEWEST_ITEMS:
@@ -82,13 +91,7 @@ def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
         values = responses.covariates.values
         covariates = standardised(values) if spec.covariates == "linear" else covariate_basis(values).columns
     sample = Sample.arrange(answers, membership, responses.weights * _weights(responses), covariates)
-    priors = (
-        Priors()
-        if spec.kind == "ml"
-        else _BENDING
-        if spec.kind == "flexible" and len(responses.factors) < 3
-        else _PLAIN
-    )
+    priors = _priors(responses, spec)
     families = spec.families or ("graded",) * items
     model = Model(
         Items(families, answers.categories, responses.loads, len(priors.item_bends)),
@@ -155,12 +158,12 @@ def label_mixing(responses: Responses) -> Array:
 
 def label_densities(responses: Responses, fit: Fit) -> Array:
     """(labels, nodes)"""
-    return np.maximum(label_mixing(responses) @ fit.point.densities, 0)
+    return label_mixing(responses) @ fit.point.densities
 
 
 def fair_probabilities(fit: Fit) -> Array:
     """(cells, nodes): the groups' curves averaged over the people at each ability."""
-    people = np.maximum(fit.sample.group_weights, 0)[:, None] * fit.point.densities + 1e-300
+    people = fit.sample.group_weights[:, None] * fit.point.densities + 1e-300
     probabilities = np.exp(fit.point.table[:, : fit.point.likelihood.cells])
     return (probabilities * (people / people.sum(axis=0))[:, None]).sum(axis=0)
 

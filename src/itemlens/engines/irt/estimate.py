@@ -1,7 +1,7 @@
 """Maximise the marginal likelihood.
 
 The steps are those of the EM gradient algorithm, accelerated by limited-memory BFGS and shortened until the
-objective rises, so that a fit neither crawls nor diverges.
+objective rises, so that a fit cannot diverge. A fit that crawls all the same turns to Newton's steps.
 """
 
 from collections import deque
@@ -14,6 +14,7 @@ from scipy.sparse.linalg import splu
 
 from itemlens.engines.arrays import Array
 from itemlens.engines.irt.grid import Grid
+from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL, FullInformation, positive_inverse
 from itemlens.engines.irt.items import SLOPE
 from itemlens.engines.irt.likelihood import Likelihood, Point
 from itemlens.engines.irt.model import Model
@@ -25,6 +26,7 @@ Solver = Callable[[Array], Array]
 _MOST_STEPS = 500
 _LONGEST_STEP = 1.5
 _MOST_GRIDS = 4
+_MOST_FOR_NEWTON = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,7 @@ def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit 
         vector = np.zeros_like(start.point.vector)
         vector[kept] = start.point.vector[kept]
     tolerance, steps = 1e-7 if exact and model.items.factors < 4 else 1e-4 if exact else 1e-3, 0
-    shares = np.maximum(sample.group_weights, 0) / np.maximum(sample.group_weights, 0).sum()
+    shares = sample.group_weights / sample.group_weights.sum()
     point, grids = likelihood.at(vector), 1
     # A first rough fit tells whether the grid will do, before any effort goes into the last digits.
     target = tolerance if start else max(tolerance, 0.3) if model.items.factors > 1 else tolerance
@@ -98,10 +100,14 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
     active = model.estimated(free)
     history: deque[tuple[Array, Array]] = deque(maxlen=25)
     solve, settled = solver, 0
+    is_small = point.likelihood.sample.answers.items <= MOST_ITEMS_IN_FULL and len(active) <= _MOST_FOR_NEWTON
     for step in range(_MOST_STEPS):
         checkpoint()
         announce("Fitting the item response model")
-        if solve is None or (solver is None and (step in (2, 6) or step % 15 == 14)):
+        if step % 40 == 39 and is_small:
+            solve = solver = _newton_solver(point, active)
+            history.clear()
+        elif solve is None or (solver is None and (step in (2, 6) or step % 15 == 14)):
             solve = _em_solver(point, active)
         gradient = point.gradient[active]
         direction = _accelerated(gradient, history, solve)
@@ -158,6 +164,15 @@ def _em_solver(point: Point, active: Array) -> Solver:
     information = jacobian.T @ (point.complete_information() @ jacobian)
     # The added constant bounds the first steps of parameters that the data say nothing about.
     return sparse_solver(information + sparse.diags_array(model.prior_precision[active] + 0.02))
+
+
+def _newton_solver(point: Point, active: Array) -> Solver:
+    """Costs as much as a dozen steps, and pays where the likelihood has a long, flat ridge."""
+    model = point.likelihood.model
+    jacobian = model.jacobian(point.vector)[:, active]
+    hessian = (jacobian.T @ (FullInformation(point).matrix @ jacobian)).toarray() + np.diag(model.prior_precision[active])
+    covariance = positive_inverse(hessian, model.prior_precision.min())
+    return lambda gradient: covariance @ gradient
 
 
 def sparse_solver(matrix: sparse.sparray) -> Solver:

@@ -12,8 +12,19 @@ from itemlens.engines.irt.items import SLOPE
 from itemlens.engines.irt.likelihood import Point, block_diagonal
 from itemlens.parallel import slices, thread_map
 
+MOST_ITEMS_IN_FULL = 120
 _SCRATCH = 1 << 19
 _NEGLIGIBLE = 1e-10
+
+
+def positive_inverse(matrix: Array, floor: float) -> Array:
+    """The inverse of a symmetric matrix that should have no eigenvalue below `floor`.
+
+    Observed information can dip below zero in a direction that the data barely see; its size still says how flat
+    the likelihood is there.
+    """
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors / np.maximum(np.abs(values), floor)) @ vectors.T
 
 
 def _curvatures(point: Point) -> list[Array]:
@@ -79,7 +90,7 @@ class _Derivatives:
 
 def _products(marks: Array, weighted_posterior: Array, total: Array) -> None:
     """Add marks' diag(posterior at the node) marks to `total` for each node that matters."""
-    nodes = np.flatnonzero(np.abs(weighted_posterior).max(axis=0) > _NEGLIGIBLE)
+    nodes = np.flatnonzero(weighted_posterior.max(axis=0) > _NEGLIGIBLE)
     rows, width = marks.shape
     if width * 2 < len(nodes):
         for part in slices(rows, _SCRATCH // width**2):
@@ -177,8 +188,6 @@ class FullInformation:
 
 
 def _weighted_squares(scores: Array, weights: Array) -> Array:
-    if (weights < 0).any():
-        return scores.T @ (scores * weights[:, None])
     scaled = scores * np.sqrt(weights)[:, None]
     return scaled.T @ scaled
 

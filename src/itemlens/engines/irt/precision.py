@@ -10,10 +10,9 @@ from scipy import sparse
 from itemlens.engines.arrays import Array, Matrix, dense
 from itemlens.engines.design import Design
 from itemlens.engines.irt.estimate import Fit, Solver, sparse_solver
-from itemlens.engines.irt.information import FullInformation, ItemwiseInformation
+from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL, FullInformation, ItemwiseInformation, positive_inverse
 from itemlens.parallel import checkpoint, slices
 
-_MOST_ITEMS_IN_FULL = 120
 _MOST_DENSE = 5000
 _BATCH_ENTRIES = 1 << 22
 
@@ -47,21 +46,11 @@ class Estimate(NamedTuple):
         return cls(*(None if column[0] is None else np.array(column) for column in zip(*estimates, strict=True)))  # type: ignore[arg-type]
 
 
-def positive_inverse(matrix: Array, floor: float) -> Array:
-    """The inverse of a symmetric matrix that should have no eigenvalue below `floor`.
-
-    Observed information can dip below zero in a direction that the data barely see; its size still says how flat
-    the likelihood is there.
-    """
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors / np.maximum(np.abs(values), floor)) @ vectors.T
-
-
 @dataclass(frozen=True, eq=False)
 class Precision:
     fit: Fit
     design: Design | None = None
-    most_items_in_full: int = _MOST_ITEMS_IN_FULL
+    most_items_in_full: int = MOST_ITEMS_IN_FULL
 
     @property
     def is_full(self) -> bool:

@@ -1,0 +1,113 @@
+"""Two groups' item parameters on one scale: fitted together on the anchors, or fitted apart and linked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from itemlens.engines.arrays import Array
+from itemlens.engines.irt.estimate import Fit, climb, estimate
+from itemlens.engines.irt.items import GUESS
+from itemlens.engines.irt.linking import Linking, link, rescaling
+from itemlens.engines.irt.precision import Estimate, Precision
+from itemlens.errors import FitError, listing
+from itemlens.methods.effects import Effects
+from itemlens.methods.models import ModelSpec, build, converged, precision_of
+from itemlens.methods.parameters import readable
+from itemlens.parallel import thread_map
+from itemlens.responses import Responses
+
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    effects: Effects
+    parameters: Array
+    """(groups, item parameters)"""
+    settled: Array
+    """(items,) false where the item's own fit did not converge."""
+    covariances: list[list[Array]] | None = None
+    """For separate fits, each group's covariance of each item's varying parameters."""
+
+
+def toggled(precision: Precision, item: int, untie: Array) -> Fit:
+    """The fit with one item's ties changed to the (comparisons,) mask `untie`, started from the given fit."""
+    fit = precision.fit
+    free = fit.free.copy()
+    free[:, item] = untie
+    if (free >= fit.free).all():
+        return (
+            fit
+            if (free == fit.free).all()
+            else climb(fit.point, free, _TOLERANCE, precision.solver_untying(item, free))
+        )
+    vector, kept = np.zeros_like(fit.point.vector), fit.model.estimated(free)
+    vector[kept] = fit.point.vector[kept]
+    return climb(fit.point.likelihood.at(vector), free, _TOLERANCE)
+
+
+def one_step(responses: Responses, precision: Precision) -> Calibrated:
+    effects = Effects(responses, precision.fit, precision.item_estimates)
+    return Calibrated(effects, effects.parameters, np.ones(len(responses.items), bool))
+
+
+def concurrent(responses: Responses, precision: Precision, stage: str) -> tuple[Calibrated, Array]:
+    """Untie each item in turn. Also gives the objective of each of those fits."""
+    model, estimates = precision.fit.model, precision.item_estimates
+    parameters = np.empty((model.groups, model.items.size))
+
+    def untied(item: int) -> tuple[Estimate, float, bool]:
+        refit = toggled(precision, item, responses.comparable[:, item])
+        own = model.items.item_of == item
+        parameters[:, own] = refit.point.local[:, : model.items.size][:, own]
+        values = refit.point.vector[model.dif_positions[:, model.varying_of[item]]].ravel()
+        return estimates[item]._replace(values=values), refit.point.objective, refit.converged
+
+    refitted, objectives, settled = zip(*thread_map(untied, range(len(estimates)), stage), strict=True)
+    return Calibrated(Effects(responses, precision.fit, list(refitted)), parameters, np.array(settled)), np.array(
+        objectives
+    )
+
+
+def _alone(pair: Responses, spec: ModelSpec, pooled: Fit, group: int) -> Precision:
+    own = replace(pair.take(pair.grouping.codes == group), groupings=())
+    model, sample = build(own, spec)
+    floors = pooled.point.local[0, : model.items.size][model.items.role == GUESS]
+    fit = estimate(replace(model, known_guessing=floors), sample, np.zeros((0, len(own.items)), bool), exact=True)
+    if not fit.converged:
+        raise FitError(
+            f"The separate fit of {pair.grouping.labels[group]} did not converge. Use concurrent calibration."
+        )
+    return precision_of(own, fit)
+
+
+def separate(pair: Responses, spec: ModelSpec, anchor: Array, how: Linking) -> Calibrated:
+    """The error of the link itself is left out of the covariances, as in the classical procedure."""
+    pooled = converged(pair, spec, np.zeros_like(pair.comparable)).fit
+    fits = pair.remember(("separate", spec), lambda: [_alone(pair, spec, pooled, group) for group in (0, 1)])
+    model = pooled.model
+    items, parameters = model.items, np.array([own.fit.point.local[0, : model.items.size] for own in fits])
+    # A category that one group never chose has no finite threshold there, and would swamp the link.
+    usable = anchor & (pair.answers.by_item(pair.group_counts.min(axis=0) == 0) == 0)
+    if usable.sum() < 2:
+        raise FitError(
+            f"Linking needs two anchors with every category in both groups, and has {listing(np.array(pair.items)[usable]) or 'none'}."
+        )
+    columns = readable(items, parameters, pair.factors)
+    difficulties = np.hstack([values[:, usable] for name, values in columns.items() if name.startswith("difficulty")])
+    stretch, shift = link(
+        items, parameters, difficulties[:, ~np.isnan(difficulties[0])], usable, pair.answers.points, how
+    )
+    maps = [sparse.eye_array(items.size, format="csr"), rescaling(items, stretch, shift)]
+    parameters[1] = maps[1] @ parameters[1]
+    covariances = []
+    for own, to_scale in zip(fits, maps, strict=True):
+        rows = (to_scale @ own.fit.model.jacobian(own.fit.point.vector)[: items.size])[model.varying].toarray()
+        spread = rows @ own.solve(rows.T)
+        covariances.append([spread[np.ix_(entries, entries)] for entries in model.varying_of])
+    difference = (parameters[1] - parameters[0])[model.varying]
+    estimates = [
+        Estimate(difference[entries], a + b, None) for entries, a, b in zip(model.varying_of, *covariances, strict=True)
+    ]
+    return Calibrated(Effects(pair, pooled, estimates), parameters, np.ones(len(anchor), bool), covariances)

@@ -1,0 +1,157 @@
+"""The loop over items that the three separable methods share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from itemlens.engines.arrays import Array
+from itemlens.engines.inference import ChiSquare, critical_value
+from itemlens.errors import FitError, counted
+from itemlens.evidence import PROPORTION, Evidence, Findings, Table, labelled, stacked
+from itemlens.methods.base import Method, PairwiseMethod, Run
+from itemlens.methods.latent import Latent
+from itemlens.methods.patterns import shape_of
+from itemlens.methods.separable.setting import Setting, check_covariates, setting_for
+from itemlens.options import option
+from itemlens.parallel import announce, thread_map
+from itemlens.responses import Responses
+
+Estimand = Literal["general", "simple"]
+SUK_AND_LYU = "Suk, Y., & Lyu, W. (2026). Identifying causes of test unfairness: Manipulability and separability. arXiv:2601.13449."
+_FEWEST_TO_FIT = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Studied:
+    """One item, among the people of a setting."""
+
+    name: str
+    setting: Setting
+    category: Array
+    points: Array
+    seed: np.random.SeedSequence
+
+
+@dataclass(frozen=True, eq=False)
+class Separated:
+    """Effects are in item points."""
+
+    test: ChiSquare
+    effect: float
+    se: float
+    varies: bool
+    curve: Table
+    """At least the columns ability, effect, low and high."""
+    extras: dict[str, float] = field(default_factory=dict)
+    note: str | None = None
+
+
+def robustness(z: float, people: int) -> float:
+    """Cinelli and Hazlett's robustness value: the share of the remaining variance of both group and item that an
+    unmeasured confounder must explain to remove `z` standard errors of the effect."""
+    squared = max(z, 0) ** 2 / people
+    return float(np.sqrt(squared**2 + 4 * squared) - squared) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeparableMethod(PairwiseMethod):
+    references: ClassVar[tuple[str, ...]] = (SUK_AND_LYU,)
+    reach: ClassVar[float] = 2.0
+    """Curves run this many SDs either side of the mean ability."""
+    items_in_parallel: ClassVar[bool] = False
+    """Otherwise the threads go to each item's trees or chains."""
+
+    component: str | None = option(None, "The changeable thing that acts on the item, such as vocabulary familiarity.")
+    ability_component: str | None = option(None, "The thing that acts through ability, such as a classroom barrier.")
+
+    @property
+    def anchor_finder(self) -> Method:
+        return Latent()
+
+    @property
+    @abstractmethod
+    def target(self) -> Estimand: ...
+
+    @abstractmethod
+    def separate(self, studied: Studied) -> Separated: ...
+
+    def _setting(self, pair: Responses, anchor: Array, item: int, run: Run) -> Setting:
+        answered, without = pair.answers.category(item) >= 0, item if anchor[item] and pair.ability is None else None
+        if np.bincount(pair.grouping.codes[answered], minlength=2).min() < _FEWEST_TO_FIT:
+            raise FitError(f"Fewer than {_FEWEST_TO_FIT} people in a group answered this item.")
+        seed = run.seed_for("separable")
+        if without is not None or (pair.forms is None and not answered.all()):
+            return setting_for(pair, anchor, without, answered, seed)
+        return pair.remember(
+            ("setting", anchor.tobytes(), answered.tobytes()), lambda: setting_for(pair, anchor, None, answered, seed)
+        )
+
+    def _item(self, pair: Responses, anchor: Array, item: int, run: Run) -> tuple[Separated, dict[str, float]] | str:
+        try:
+            setting = self._setting(pair, anchor, item, run)
+            chosen, category = np.unique(pair.answers.category(item)[setting.rows], return_inverse=True)
+            if len(chosen) < 2:
+                raise FitError("Where the groups overlap, everyone gave the same answer.")
+        except FitError as error:
+            return str(error)
+        name, points = pair.items[item], pair.answers.points[pair.answers.cells_of(item)][chosen]
+        return self.separate(Studied(name, setting, category, points, run.seed_for(self.name, name))), setting.checks()
+
+    def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
+        check_covariates(pair)
+        # The user's anchors define ability here. Anchors that were found are tested, each against the others.
+        measuring = anchor & run.anchors_given & (pair.ability is None)
+        items, stage = np.flatnonzero(~measuring).tolist(), f"Running {self.name}"
+        findings, curves, results = Findings.blank(len(anchor)), [], []
+        findings.add_note(measuring, "Given as an anchor, and used to measure ability.")
+        for done, item in enumerate(items[:1] if self.items_in_parallel else items):
+            announce(stage, done, len(items))
+            results.append(self._item(pair, anchor, item, run))  # the first also does the work that all share
+        results += thread_map(lambda item: self._item(pair, anchor, item, run), items[len(results) :], stage)
+        for item, result in zip(items, results, strict=True):
+            if isinstance(result, str):
+                findings.note[item] = result
+                continue
+            self._record(findings, item, *result, top=int(pair.answers.top_points[item]))
+            curves.append(labelled(result[0].curve, item=pair.items[item]))
+        return Evidence(
+            (findings,), tables={"separable_curves": stacked(curves)} if curves else {}, notes=self._notes(findings)
+        )
+
+    def _record(self, findings: Findings, item: int, result: Separated, checks: dict[str, float], top: int) -> None:
+        effect, se = result.effect / top, result.se / top
+        findings.statistic[item], findings.df[item], findings.p[item] = result.test
+        findings.effect[item], findings.se[item], findings.scale[item] = effect, se, PROPORTION
+        findings.ci_low[item], findings.ci_high[item] = effect - critical_value() * se, effect + critical_value() * se
+        curve, ability = np.asarray(result.curve["effect"]) / top, np.asarray(result.curve["ability"])
+        weights = np.exp(-(((ability - ability.mean()) / np.ptp(ability) * 2 * self.reach) ** 2) / 2)
+        findings.pattern[item], findings.unsigned[item] = (
+            own[0] for own in shape_of(curve[None], weights[None], np.array([result.varies]))
+        )
+        z, people = abs(effect) / se if se else 0.0, int(checks["people"])
+        sensitivity = {
+            "confounding_to_erase": robustness(z, people),
+            "confounding_to_doubt": robustness(z - critical_value(), people),
+        }
+        for name, value in ({"points": result.effect} | result.extras | checks | sensitivity).items():
+            findings.extras.setdefault(name, np.full(len(findings.p), np.nan))[item] = value
+        if checks["left_out"]:
+            findings.add_note(
+                item,
+                f"Restricted to where the groups overlap: {counted(checks['left_out'], 'person', 'people')} left out.",
+            )
+        if result.note:
+            findings.add_note(item, result.note)
+
+    def _notes(self, findings: Findings) -> tuple[str, ...]:
+        notes = []
+        if self.target == "simple" and np.fmin.reduce(findings.extras.get("impact_p", [1.0])) < 0.05:
+            notes.append(
+                "The groups differ in ability given the covariates (impact), but the simple estimand assumes that they "
+                "do not. Use --method separable, whose default is the general estimand."
+            )
+        if self.component is None:
+            notes.append("No component is named, so these are adjusted differences and no cause is claimed.")
+        return tuple(notes)

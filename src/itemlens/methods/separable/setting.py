@@ -1,0 +1,161 @@
+"""What the separable methods need before they look at an item: abilities, overlap, and the groups' impact."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from itemlens.engines.arrays import Array
+from itemlens.engines.doubly_robust import SMALLEST_PROPENSITY, Adjustment, three_nodes
+from itemlens.engines.inference import chi_square
+from itemlens.errors import FitError, quoted
+from itemlens.methods.canonical import folds, person_order
+from itemlens.methods.covariates import Basis, covariate_basis
+from itemlens.methods.models import FLEXIBLE, converged
+from itemlens.parallel import child_seed
+from itemlens.responses import Responses
+
+_FOLDS = 10
+_FEWEST_SHARED = 10
+_LEAST_SHARE = 0.05
+
+
+def check_covariates(pair: Responses) -> None:
+    """Name a covariate that by itself tells everyone's group."""
+    if pair.covariates is None:
+        return
+    is_focal, sources = pair.grouping.codes == 1, np.array(pair.covariates.sources)
+    for source in dict.fromkeys(pair.covariates.sources):
+        own = pair.covariates.values[:, sources == source]
+        apart = (own[is_focal].min(axis=0) > own[~is_focal].max(axis=0)) | (
+            own[is_focal].max(axis=0) < own[~is_focal].min(axis=0)
+        )
+        level = np.unique(own, axis=0, return_inverse=True)[1]
+        if apart.any() or (level.max() < len(level) / 10 and not np.isin(level[is_focal], level[~is_focal]).any()):
+            raise FitError(
+                f"The covariate {quoted(source)} determines the group, so no like people can be compared. Leave it out."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """The people in both groups' common range, in an order that depends on the data alone."""
+
+    rows: Array
+    adjustment: Adjustment
+    covariates: Array
+    """As given, for the trees."""
+    centre: float
+    spread: float
+    """Ability as it is reported is centre + spread x the standardised ability."""
+    left_out: int
+    seed: np.random.SeedSequence
+    propensities: dict[Hashable, Array] = field(default_factory=dict)
+    """The tree models' propensity scores by their settings, which all items of a setting share."""
+
+    @property
+    def is_focal(self) -> Array:
+        return self.adjustment.is_focal
+
+    @cached_property
+    def ability(self) -> Array:
+        return self.centre + self.spread * self.adjustment.mean(self.adjustment.nodes)
+
+    def grid(self, reach: float, step: float) -> Array:
+        """Abilities from -reach to reach: as they are if they look standardised, otherwise in SDs about the mean."""
+        plain = np.arange(-reach, reach + step / 2, step)
+        return plain if abs(self.centre) < 0.5 and 0.7 < self.spread < 1.4 else self.centre + self.spread * plain
+
+    @cached_property
+    def _ability_model(self) -> tuple[Array, Array, float, float]:
+        """The regression of ability on group and covariates: fitted values, residuals, the group's weight and its SE."""
+        adjustment = self.adjustment
+        predictors = np.column_stack([self.is_focal, np.ones(len(self.rows)), adjustment.covariates])
+        influence = np.linalg.pinv(predictors)
+        residuals = self.ability - predictors @ (influence @ self.ability)
+        # Posterior means vary too little, and already lean towards the fitted line.
+        reliability = residuals.var() / (residuals.var() + self._uncertainty.mean())
+        se = np.linalg.norm(influence[0] * residuals) / reliability
+        return self.ability - residuals, residuals, float(influence[0] @ self.ability), float(se)
+
+    @cached_property
+    def _uncertainty(self) -> Array:
+        nodes = self.adjustment.nodes
+        return self.spread**2 * (self.adjustment.mean(nodes**2) - self.adjustment.mean(nodes) ** 2)
+
+    def densities(self, grid: Array, held_focal: bool) -> Array:
+        """(people, grid): the density of ability given each person's covariates, were they in the held group."""
+        fitted, residuals, gap, _ = self._ability_model
+        variance = (residuals**2 + self._uncertainty)[self.is_focal == held_focal].mean()
+        means = fitted + gap * (float(held_focal) - self.is_focal)
+        return np.exp(-np.minimum((grid - means[:, None]) ** 2 / (2 * variance), 50))
+
+    def checks(self) -> dict[str, float]:
+        *_, gap, se = self._ability_model
+        propensity = self.adjustment.mean(self.adjustment.propensity)
+        return {
+            "people": len(self.rows),
+            "left_out": self.left_out,
+            "lowest_propensity": propensity.min(),
+            "highest_propensity": propensity.max(),
+            "impact": gap,
+            "impact_se": se,
+            "impact_p": float(chi_square(np.array((gap / se) ** 2), 1).p),
+        }
+
+
+def _posterior_nodes(pair: Responses, anchor: Array, without: int | None) -> tuple[Array, Array]:
+    """From the anchors, by latent regression on the group and the covariates."""
+    anchored = pair.remember(("anchored", anchor.tobytes()), lambda: pair.select(anchor))
+    try:
+        fit = converged(anchored, FLEXIBLE, np.zeros((1, len(anchored.items)), bool)).fit
+    except FitError as error:
+        raise FitError(
+            f"Ability cannot be estimated from the anchors. {error} Give more of them, or --ability."
+        ) from None
+    powers = fit.nodes ** np.arange(1, 4)
+    own = None if without is None else anchored.items.index(pair.items[without])
+    first, second, third = (
+        fit.point.posterior_means(powers) if own is None else fit.point.means_without(own, powers)
+    ).T
+    return three_nodes(first, np.maximum(second - first**2, 1e-6), third - 3 * first * second + 2 * first**3)
+
+
+def _basis(values: Array) -> Basis:
+    return covariate_basis(values) if values.shape[1] else Basis(values, 0)
+
+
+def setting_for(
+    pair: Responses, anchor: Array, without: int | None, answered: Array, seed: np.random.SeedSequence
+) -> Setting:
+    """For the people who `answered`. Ability is given, or comes from the anchors other than the item `without`."""
+    if pair.ability is None:
+        nodes, chances = _posterior_nodes(pair, anchor, without)
+    else:
+        nodes, chances = pair.ability[:, None], np.ones((pair.people, 1))
+    centre = (chances * nodes).sum() / pair.people
+    spread = np.sqrt((chances * (nodes - centre) ** 2).sum() / pair.people)
+    order = pair.remember("person order", lambda: person_order(pair))
+    fold = pair.remember("folds", lambda: folds(pair, _FOLDS, seed))
+    covariates = np.empty((pair.people, 0)) if pair.covariates is None else pair.covariates.values
+    scale = (0.0, 1.0) if pair.ability is None else (float(centre), float(spread))
+
+    def among(rows: Array, left_out: int) -> Setting:
+        is_focal = pair.grouping.codes[rows] == 1
+        if left_out and (
+            min(is_focal.sum(), (~is_focal).sum()) < _FEWEST_SHARED or len(rows) < _LEAST_SHARE * answered.sum()
+        ):
+            raise FitError("The groups barely overlap in covariates and ability, so no like people can be compared.")
+        adjustment = Adjustment(
+            is_focal, *_basis(covariates[rows]), (nodes[rows] - centre) / spread, chances[rows], fold[rows]
+        )
+        return Setting(rows, adjustment, covariates[rows], *scale, left_out, child_seed(seed, 1))
+
+    everyone = among(order[answered[order]], 0)
+    propensity, share = everyone.adjustment.mean(everyone.adjustment.propensity), everyone.is_focal.mean()
+    # A small group is rare everywhere; what counts is being far rarer than it is overall.
+    shared = (propensity > SMALLEST_PROPENSITY * min(2 * share, 1)) & (
+        1 - propensity > SMALLEST_PROPENSITY * min(2 - 2 * share, 1)
+    )
+    return everyone if shared.all() else among(everyone.rows[shared], int((~shared).sum()))
