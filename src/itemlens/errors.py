@@ -17,7 +17,7 @@ class FitError(ItemlensError):
 
 
 def quoted(value: object, longest: int = 60) -> str:
-    text = str(value)
+    text = "".join(letter if letter.isprintable() else " " for letter in str(value)[: longest + 1])
     return f'"{text if len(text) <= longest else text[: longest - 1] + "…"}"'
 
 

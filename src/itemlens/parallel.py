@@ -20,7 +20,8 @@ from threadpoolctl import ThreadpoolController
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 Listener = Callable[[str, int, int], None]
-"""Told the stage's name, the pieces done, and their total (0 where that is unknown)."""
+"""Told the stage's name, the pieces done, and their total: 0 where that is unknown, or NOTICE."""
+NOTICE = -1
 
 # A pool thread starts with an empty context, so work that is already parallel does not fan out again.
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -44,7 +45,8 @@ def threads(jobs: int | None) -> Iterator[None]:
     """Let `thread_map` use `jobs` threads (all cores for None) inside this block."""
     count = jobs or all_cores()
     stopping = threading.Event()
-    pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_worker, "stopping", stopping))
+    shared = {"stopping": stopping, "listener": _listener.get()}
+    pool = ThreadPoolExecutor(count, initializer=lambda: _worker.__dict__.update(shared))
     token = _pool.set((pool, count) if count > 1 else None)
     try:
         with _blas().limit(limits=1, user_api="blas"):
@@ -67,6 +69,12 @@ def progress_to(listener: Listener | None) -> Iterator[None]:
 def announce(stage: str, done: int = 0, total: int = 0) -> None:
     if listener := _listener.get():
         listener(stage, done, total)
+
+
+def notice(text: str) -> None:
+    """Tell the user something at once, from any thread."""
+    if listener := _listener.get() or getattr(_worker, "listener", None):
+        listener(text, 0, NOTICE)
 
 
 def checkpoint() -> None:

@@ -22,6 +22,21 @@ def jobs_option() -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RunSettings(Options):
+    seed: int = seed_option()
+    jobs: int | None = jobs_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlagSettings(RunSettings):
+    """How evidence becomes flags."""
+
+    purify: bool = option(True, "Find anchors from the data, or match on all items.")
+    adjust: Literal["bh", "holm", "bonferroni", "none"] = option("bh", "The correction for testing many items.")
+    alpha: float = option(0.05, "The significance level.", 1e-12, 0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DataSettings(Options):
     """How a table becomes scored responses."""
 
@@ -66,23 +81,19 @@ class DataSettings(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(DataSettings):
+class Settings(FlagSettings, DataSettings):
     """The settings of a DIF analysis."""
 
     method: tuple[Any, ...] = option(
         (), "NAME or NAME:option=value,... The first decides; the rest are checks. Default: latent, mh.", shown="NAME"
     )
     anchor: tuple[str, ...] = option((), "Items known to be fair. Default: found from the data.", shown="ITEMS")
-    purify: bool = option(True, "Find anchors from the data, or match on all items.")
-    adjust: Literal["bh", "holm", "bonferroni", "none"] = option("bh", "The correction for testing many items.")
-    alpha: float = option(0.05, "The significance level.", 1e-12, 0.5)
+    title: str = option("Item fairness review", "The report's heading.", shown="TEXT")
     cut_score: float | None = option(None, "The lowest passing total, for the effect on pass rates.")
     item_text: Any = option(None, "A table with columns item and text, for the report.", shown="FILE")
     wording: Literal["ability", "trait"] | None = option(
         None, "Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating."
     )
-    seed: int = seed_option()
-    jobs: int | None = jobs_option()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +106,15 @@ class FitSettings(DataSettings):
     free: tuple[str, ...] = option((), "Items whose parameters may differ by group.", shown="ITEMS")
     scores: bool = option(False, "Also write each person's EAP, MAP and WLE score.")
     jobs: int | None = jobs_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerSettings(FlagSettings):
+    """The analysis whose power is planned."""
+
+    power: float = option(0.8, "The wanted chance that an unfair item is flagged.", 0.2, 0.98)
+    method: Any = option("latent", "NAME or NAME:option=value,...", shown="NAME")
+    replicates: int = option(400, "Simulated data sets behind the answer.", 10, 100_000)
 
 
 def load(kind: type[Loaded], config: str | os.PathLike[str] | None, given: Mapping[str, Any], place: str) -> Loaded:

@@ -16,7 +16,6 @@ from itemlens.methods.effects import Effects, overlap
 from itemlens.methods.models import fair_probabilities
 from itemlens.responses import Responses
 
-
 _MODERATE_LOGITS = DELTA.moderate / DELTA_PER_LOGIT
 _UNINFORMATIVE_SE = 2.0
 
@@ -66,7 +65,9 @@ def _with_doubt(interval: Interval, untied: Untied, findings: Findings, flagged:
     that is unfair after all also moves the scale, and with it every untied item's share of the sum.
     """
     known = np.isfinite(findings.extras["shift"]) & (findings.extras["shift_se"] < _UNINFORMATIVE_SE)
-    shift, se, points, points_se = (findings.extras[name][known] for name in ("shift", "shift_se", "points", "points_se"))
+    shift, se, points, points_se = (
+        findings.extras[name][known] for name in ("shift", "shift_se", "points", "points_se")
+    )
     flagged, count = flagged[known], flagged[known].sum()
     centres = np.append(shift[flagged], [-_MODERATE_LOGITS, _MODERATE_LOGITS])[:, None]
     spread = np.hypot(se, _MODERATE_LOGITS / 3)
@@ -79,7 +80,11 @@ def _with_doubt(interval: Interval, untied: Untied, findings: Findings, flagged:
     own_margin = 0.0 if interval.high is None else interval.high - interval.estimate
     margin = np.hypot(own_margin, critical_value(untied.responses.design_df) * np.sqrt(variance))
     centre = interval.estimate + moved
-    return Interval(interval.estimate, float(min(centre - margin, interval.estimate)), float(max(centre + margin, interval.estimate)))
+    return Interval(
+        interval.estimate,
+        float(min(centre - margin, interval.estimate)),
+        float(max(centre + margin, interval.estimate)),
+    )
 
 
 def _gap(untied: Untied, focal: int) -> Interval:
@@ -167,7 +172,9 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
             None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut) for label in pair
         ]
         points = {responses.items[item]: float(difference[item] @ weights) for item in np.flatnonzero(own)}
-        difference_in_total = _with_doubt(_interval(untied, by_node[focal] @ weights, gradient), untied, effects.findings(focal - 1), own, exposure)
+        difference_in_total = _with_doubt(
+            _interval(untied, by_node[focal] @ weights, gradient), untied, effects.findings(focal - 1), own, exposure
+        )
         gaps = _gap(tied, focal), _gap(untied, focal)
         impacts.append(Impact(*names, *gaps, difference_in_total, points, *rates))  # type: ignore[arg-type]
     return impacts

@@ -43,3 +43,15 @@ def rows_by_label(labels: Array, count: int) -> list[Array]:
 
 def standardised(values: Array) -> Array:
     return divide(values - values.mean(axis=0), values.std(axis=0))
+
+
+def block_diagonal(positions: list[Array], blocks: list[Array], local_size: int) -> sparse.csr_array:
+    """Place (groups, blocks, size, size) arrays at their (blocks, size) local positions, group after group."""
+    groups = len(blocks[0])
+    rows, columns = [], []
+    for position, block in zip(positions, blocks, strict=True):
+        placed = position + local_size * np.arange(groups)[:, None, None]
+        rows.append(np.broadcast_to(placed[..., None], block.shape).ravel())
+        columns.append(np.broadcast_to(placed[..., None, :], block.shape).ravel())
+    values = np.concatenate([block.ravel() for block in blocks])
+    return sparse.csr_array((values, (np.concatenate(rows), np.concatenate(columns))), shape=(groups * local_size,) * 2)

@@ -1,5 +1,6 @@
 """Find columns and items by name, glob or range, forgiving letter case and stray spaces."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -9,9 +10,14 @@ import numpy as np
 from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, quoted, suggestion
 
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+)
+
 
 def tidy(text: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(text)).replace("\u200b", "").split())
+    """Text on one line, without the invisible characters that could steer a terminal or break a workbook."""
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", str(text))).split())
 
 
 def folded(text: object) -> str:

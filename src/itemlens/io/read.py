@@ -26,7 +26,7 @@ def _person_columns(table: Table, settings: DataSettings) -> list[str]:
     """Every column that has a role other than item."""
     columns = [column for crossed in grouping_columns(table, settings).values() for column in crossed]
     for role in _SINGLE_COLUMNS:
-        if (name := getattr(settings, role)) is not None:
+        if name := getattr(settings, role):
             columns.append(table.names.one(name, f"--{role.replace('_', '-')}"))
     columns += table.names.find(settings.covariates, "--covariates")
     return list(dict.fromkeys(columns + table.names.find(settings.replicate_weights, "--replicate-weights")))

@@ -61,6 +61,8 @@ class Method(Options, ABC):
     """One or two sentences that could stand in a paper's methods section."""
     references: ClassVar[tuple[str, ...]] = ()
     supports: ClassVar[frozenset[Feature]]
+    adjusts: ClassVar[bool] = False
+    """Whether its effects hold the covariates equal too."""
     fewest_people: ClassVar[int] = 20
     """With fewer in a group, the result is inconclusive."""
 

@@ -22,6 +22,7 @@ from itemlens.responses import Responses
 FEWEST_ITEMS = 3
 RUNAWAY_SLOPE = 10.0
 _PLAIN = Priors(intercept=8, slope=3, shape=2.5, density=3, variance=1, shift_dif=4, slope_dif=1.5, shape_dif=1)
+_STIFFNESS_A_PERSON = 0.02
 _ITEM_BENDS, _DENSITY_BENDS = (0.25, 0.12, 0.06, 0.04), (0.2, 0.15, 0.1, 0.1)
 
 
@@ -100,6 +101,7 @@ def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
         priors,
         covariates=0 if covariates is None else covariates.shape[1],
         common_slope=spec.common_slope,
+        stiffness=_STIFFNESS_A_PERSON * responses.people,
         common_variance=covariates is not None and spec.kind == "ml",
     )
     return model, sample

@@ -99,7 +99,7 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
     model = point.likelihood.model
     active = model.estimated(free)
     history: deque[tuple[Array, Array]] = deque(maxlen=25)
-    solve, settled = solver, 0
+    solve, settled, is_fresh = solver, 0, False
     is_small = point.likelihood.sample.answers.items <= MOST_ITEMS_IN_FULL and len(active) <= _MOST_FOR_NEWTON
     for step in range(_MOST_STEPS):
         checkpoint()
@@ -118,10 +118,12 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
             return Fit(point, free, True, step)
         following = _line_search(point, active, direction, promise)
         if following is None:
-            if not history:
+            if is_fresh:
                 return Fit(point, free, promise < 0.01 or not model.is_valid(_moved(point, active, direction)), step)
             history.clear()
+            solve, solver, is_fresh = None, None, True
             continue
+        is_fresh = False
         moved, change = (following.vector - point.vector)[active], gradient - following.gradient[active]
         if moved @ change > 1e-3 * moved @ gradient:
             history.append((moved, change))
@@ -137,7 +139,7 @@ def _moved(point: Point, active: Array, step: Array) -> Array:
 
 def _line_search(point: Point, active: Array, direction: Array, promise: float) -> Point | None:
     length = min(1.0, _LONGEST_STEP / np.abs(direction).max())
-    for _ in range(10):
+    for _ in range(16):
         vector = _moved(point, active, length * direction)
         if point.likelihood.model.is_valid(vector):
             trial = point.likelihood.at(vector)
@@ -158,20 +160,23 @@ def _accelerated(gradient: Array, history: deque[tuple[Array, Array]], solve: So
     return direction
 
 
-def _em_solver(point: Point, active: Array) -> Solver:
+def _with_prior(point: Point, active: Array, local_information: sparse.csr_array) -> sparse.csr_array:
     model = point.likelihood.model
     jacobian = model.jacobian(point.vector)[:, active]
-    information = jacobian.T @ (point.complete_information() @ jacobian)
+    return jacobian.T @ (local_information @ jacobian) + model.prior_curvature(point.vector)[active][:, active]
+
+
+def _em_solver(point: Point, active: Array) -> Solver:
     # The added constant bounds the first steps of parameters that the data say nothing about.
-    return sparse_solver(information + sparse.diags_array(model.prior_precision[active] + 0.02))
+    return sparse_solver(
+        _with_prior(point, active, point.complete_information()) + 0.02 * sparse.eye_array(len(active))
+    )
 
 
 def _newton_solver(point: Point, active: Array) -> Solver:
     """Costs as much as a dozen steps, and pays where the likelihood has a long, flat ridge."""
-    model = point.likelihood.model
-    jacobian = model.jacobian(point.vector)[:, active]
-    hessian = (jacobian.T @ (FullInformation(point).matrix @ jacobian)).toarray() + np.diag(model.prior_precision[active])
-    covariance = positive_inverse(hessian, model.prior_precision.min())
+    hessian = _with_prior(point, active, FullInformation(point).matrix).toarray()
+    covariance = positive_inverse(hessian, point.likelihood.model.prior_precision.min())
     return lambda gradient: covariance @ gradient
 
 

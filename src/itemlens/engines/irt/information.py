@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, dense, spread_over
+from itemlens.engines.arrays import Array, Matrix, block_diagonal, dense, spread_over
 from itemlens.engines.irt.items import SLOPE
-from itemlens.engines.irt.likelihood import Point, block_diagonal
+from itemlens.engines.irt.likelihood import Point
 from itemlens.parallel import slices, thread_map
 
 MOST_ITEMS_IN_FULL = 120

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix
+from itemlens.engines.arrays import Array, Matrix, block_diagonal
 from itemlens.engines.irt.grid import Grid
 from itemlens.engines.irt.model import Model
 from itemlens.engines.irt.sample import Sample
@@ -158,14 +158,13 @@ class Point:
         return normalise(self.table[:, -1].copy())[0]
 
     @cached_property
-    def _prior_gradient(self) -> Array:
-        model = self.likelihood.model
-        return -model.prior_precision * (self.vector - model.prior_mean)
+    def _log_prior(self) -> tuple[float, Array]:
+        return self.likelihood.model.log_prior(self.vector)
 
     @property
     def objective(self) -> float:
         """The log-likelihood plus the log prior."""
-        return self.log_likelihood + self._prior_gradient @ (self.vector - self.likelihood.model.prior_mean) / 2
+        return self.log_likelihood + self._log_prior[0]
 
     @cached_property
     def local_gradient(self) -> Array:
@@ -179,7 +178,7 @@ class Point:
 
     def pulled_back(self, local_gradient: Array) -> Array:
         """The objective's gradient in the vector, given the log-likelihood's in the local parameters."""
-        return self.likelihood.model.pull_back(self.vector, local_gradient) + self._prior_gradient
+        return self.likelihood.model.pull_back(self.vector, local_gradient) + self._log_prior[1]
 
     @cached_property
     def gradient(self) -> Array:
@@ -214,15 +213,3 @@ class Point:
         density = covariances * products * sample.group_weights[:, None, None]
         positions = [kind.parameters for kind in model.items.kinds] + [model.items.size + np.arange(len(terms))[None]]
         return block_diagonal(positions, [*self.score_squares(), density[:, None]], model.local_size)
-
-
-def block_diagonal(positions: list[Array], blocks: list[Array], local_size: int) -> sparse.csr_array:
-    """Place (groups, blocks, size, size) arrays at their (blocks, size) local positions, group after group."""
-    groups = len(blocks[0])
-    rows, columns = [], []
-    for position, block in zip(positions, blocks, strict=True):
-        placed = position + local_size * np.arange(groups)[:, None, None]
-        rows.append(np.broadcast_to(placed[..., None], block.shape).ravel())
-        columns.append(np.broadcast_to(placed[..., None, :], block.shape).ravel())
-    values = np.concatenate([block.ravel() for block in blocks])
-    return sparse.csr_array((values, (np.concatenate(rows), np.concatenate(columns))), shape=(groups * local_size,) * 2)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array
+from itemlens.engines.arrays import Array, block_diagonal
 from itemlens.engines.irt.items import BEND, GUESS, INTERCEPT, SHAPE, SLOPE, Items
 from itemlens.engines.splines import bends
 
@@ -32,6 +32,8 @@ class Priors:
     shape_dif: float = 10.0
 
 
+_LEVELLING = 3.0
+_CHECKED_ABILITIES = np.linspace(-2.7, 2.7, 7)
 GUESS_PRIOR = (-1.4, 1.0)
 """The mean and SD of the logit of the 3PL's floor: centred on one option in five."""
 
@@ -47,6 +49,9 @@ class Model:
     covariates: int = 0
     common_slope: bool = False
     common_variance: bool = False
+    stiffness: float = 0.0
+    """The penalty on a bent curve that turns back. Left free to wind, the curves of a few items that share a second
+    dimension would trace that dimension out, and hide the very DIF that it causes."""
     known_guessing: Array | None = None
     """The logits of the 3PL items' floors, where those are held fixed."""
 
@@ -67,9 +72,10 @@ class Model:
         return self.items.size + self.density_size + self.covariates * self.items.factors
 
     def density_terms(self, ability: Array) -> Array:
-        """(terms, points). The first bend is left out, because it is nearly the square."""
+        """(terms, points). The first bend is nearly the square, and left out. The rest level off in the tails, so
+        that they cannot raise humps far from everyone."""
         first, second = self._pairs
-        curved = bends(ability.T, 1 + len(self.priors.density_bends))[..., 1:]
+        curved = bends(_LEVELLING * np.tanh(ability.T / _LEVELLING), 1 + len(self.priors.density_bends))[..., 1:]
         products = (ability[:, first] * ability[:, second]).T
         return np.vstack([ability.T, products, curved.transpose(2, 0, 1).reshape(-1, len(ability))])
 
@@ -150,6 +156,40 @@ class Model:
         guessing = GUESS_PRIOR[0] if self.known_guessing is None else self.known_guessing
         mean[self.item_column[self.items.role == GUESS]] = guessing
         return mean
+
+    @cached_property
+    def _rises(self) -> tuple[Array, Array]:
+        """The positions of each slope and its bends, (slopes, 1 + bends), and what each adds to the curve's rise at
+        some abilities, (1 + bends, abilities)."""
+        items, slopes = self.items, np.flatnonzero(self.items.role == SLOPE)
+        apart = items.loads.sum(axis=1)[items.item_of[slopes], None]
+        by_bend = (bends(_CHECKED_ABILITIES + 1e-4, items.bends) - bends(_CHECKED_ABILITIES - 1e-4, items.bends)) / 2e-4
+        positions = self.item_column[slopes[:, None] + apart * np.arange(1 + items.bends)]
+        return positions, np.vstack([np.ones(len(by_bend)), by_bend.T])
+
+    def _turning(self, vector: Array) -> Array:
+        """(slopes, abilities): the rise where it is against the curve's main direction, and otherwise zero."""
+        positions, terms = self._rises
+        rises = vector[positions] @ terms
+        return rises * (rises * (rises * np.abs(rises)).sum(axis=1, keepdims=True) < 0)
+
+    def log_prior(self, vector: Array) -> tuple[float, Array]:
+        """Up to a constant, with its gradient."""
+        gradient = -self.prior_precision * (vector - self.prior_mean)
+        value = gradient @ (vector - self.prior_mean) / 2
+        if self.items.bends:
+            turning = self._turning(vector)
+            value -= self.stiffness * (turning**2).sum() / 2
+            gradient[self._rises[0]] -= self.stiffness * turning @ self._rises[1].T
+        return value, gradient
+
+    def prior_curvature(self, vector: Array) -> sparse.csr_array:
+        curvature = sparse.diags_array(self.prior_precision, format="csr")
+        if not self.items.bends or not (turning := self._turning(vector) != 0).any():
+            return curvature
+        positions, terms = self._rises
+        blocks = self.stiffness * (terms * turning[:, None]) @ terms.T
+        return curvature + block_diagonal([positions], [blocks[None]], len(vector))
 
     @cached_property
     def dif_positions(self) -> Array:

@@ -68,7 +68,7 @@ class Precision:
     def _hessian(self) -> Matrix:
         """Minus the objective's second derivative in the whole vector, tied DIF parameters included."""
         hessian = self._jacobian.T @ (self._local.matrix @ self._jacobian)
-        hessian = sparse.csr_array(hessian + sparse.diags_array(self.fit.model.prior_precision))
+        hessian = sparse.csr_array(hessian + self.fit.model.prior_curvature(self.fit.point.vector))
         return hessian.toarray() if self.is_full and hessian.shape[0] <= _MOST_DENSE / 2 else hessian
 
     @cached_property

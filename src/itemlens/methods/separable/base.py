@@ -58,6 +58,7 @@ def robustness(z: float, people: int) -> float:
 @dataclass(frozen=True, kw_only=True)
 class SeparableMethod(PairwiseMethod):
     references: ClassVar[tuple[str, ...]] = (SUK_AND_LYU,)
+    adjusts: ClassVar[bool] = True
     reach: ClassVar[float] = 2.0
     """Curves run this many SDs either side of the mean ability."""
     items_in_parallel: ClassVar[bool] = False

@@ -1,0 +1,1 @@
+"""Render results: sentences, figures, the page, the workbook and the terminal summary."""

@@ -1,0 +1,149 @@
+"""The causal reading of a separable analysis: its graphs, its assumptions and its checks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from matplotlib.patches import FancyArrowPatch
+
+from itemlens.analysis.decisions import Row
+from itemlens.analysis.outcomes import MethodOutcome
+from itemlens.errors import counted, listing
+from itemlens.methods.separable.base import SeparableMethod
+from itemlens.report.style import GREY, INK, ORANGE, Plot, canvas, styled, wrapped
+from itemlens.report.wording import Narrator, capital, p_value, signed
+
+
+class Assumption(NamedTuple):
+    name: str
+    meaning: str
+    check: str | None
+    """What the data say; None where they cannot say."""
+
+
+@dataclass(frozen=True, eq=False)
+class CausalStory:
+    outcome: MethodOutcome
+    method: SeparableMethod
+    narrator: Narrator
+
+    @property
+    def covariates(self) -> list[str]:
+        covariates = self.narrator.variable.responses.covariates
+        return [] if covariates is None else list(dict.fromkeys(covariates.sources))
+
+    @property
+    def _held_equal(self) -> str:
+        return f"{self.narrator.measure} and {listing(self.covariates)}" if self.covariates else self.narrator.measure
+
+    def claim(self) -> str:
+        if self.method.component is None:
+            return (
+                f"These are differences between the groups at equal {self._held_equal}. No component was named, so they "
+                "are adjusted differences, and no cause is claimed."
+            )
+        return (
+            f"If the assumptions below hold, each curve is the effect of {self.method.component} on the item: how far "
+            f"answers would change if that alone were changed, at each {self.narrator.measure}."
+        )
+
+    def assumptions(self) -> list[Assumption]:
+        tested = [row.extras for row in self.outcome.pairwise if row.testable]
+        if not tested:
+            return []
+        variable, measure, component = self.narrator.variable.name, self.narrator.measure, self.method.component
+        low, high = (
+            min(own["lowest_propensity"] or 0 for own in tested),
+            max(own["highest_propensity"] or 0 for own in tested),
+        )
+        left_out, impact = (
+            max(own["left_out"] or 0 for own in tested),
+            min(tested, key=lambda own: own["impact_p"] or 0),
+        )
+        restricted = f" {counted(left_out, 'person', 'people')} with no counterpart were left out." * bool(left_out)
+        found = f"The gap given the covariates is {signed(impact['impact'])} (p {p_value(impact['impact_p'])})."
+        is_simple, has_impact = self.method.target == "simple", (impact["impact_p"] or 0) < 0.05
+        listed = [
+            Assumption(
+                "Overlap",
+                f"People of both groups are found at every mix of {self._held_equal}.",
+                f"The chance of being in the focal group runs from {low:.0%} to {high:.0%}.{restricted}",
+            ),
+            Assumption(
+                "No impact" if is_simple else "Impact is allowed",
+                f"The groups {'do not' if is_simple else 'may'} differ in {measure}.",
+                found + " This assumption fails; use the general estimand." * (is_simple and has_impact),
+            ),
+        ]
+        if component is None:
+            return listed
+        through = f"{self.method.ability_component or 'Whatever else differs between the groups'} affects the item only through {measure}."
+        return [
+            *listed,
+            Assumption(
+                "No hidden confounder",
+                f"Nothing besides {self._held_equal} affects both {variable} and the answer.",
+                None,
+            ),
+            Assumption(
+                "The component tracks the group",
+                f"In these data, {component} goes wholly with {variable}; it has one form, and one person's does not affect another's answers.",
+                None,
+            ),
+            Assumption("One path to the item", capital(through), None),
+            Assumption(f"No path to {measure}", f"{capital(component)} does not itself change {measure}.", None),
+        ]
+
+    def sensitivity(self, row: Row) -> str:
+        erase, doubt = (row.extras.get(f"confounding_to_{aim}") or 0 for aim in ("erase", "doubt"))
+        return (
+            f"To explain this away, an unmeasured confounder would have to account for {erase:.1%} of what is left "
+            f"unexplained in both the group and the item; {doubt:.1%} would bring the interval to zero."
+        )
+
+    @styled()
+    def graph(self, intervened: bool) -> Plot:
+        """The DAG or, if intervened, the SWIG, in which each component is split into its own value and a set one."""
+        figure, axes = canvas(2.9, 0.02, 0.3, 0.02, 0.02)
+        axes.set(xlim=(0, 10), ylim=(0, 5))
+        axes.set_title("If the components were set (SWIG)" if intervened else "As observed (DAG)")
+        axes.set_axis_off()
+        is_general, set_to = self.method.target == "general", "\n| set by us" * intervened
+        places = {"group": (1.1, 2.5), "component": (4.3, 2.5), "ability": (7.6, 4.3), "item": (8.7, 2.5)}
+        names = {
+            "group": wrapped(self.narrator.variable.name, 12),
+            "component": wrapped(self.method.component or "component", 18) + set_to,
+            "ability": self.narrator.measure + "\nif so set" * (intervened and is_general),
+            "item": "answer" + "\nif so set" * intervened,
+        }
+        edges = [("group", "component", INK, 2.6), ("component", "item", ORANGE, 1.6), ("ability", "item", GREY, 1)]
+        if is_general:
+            places["route"], names["route"] = (
+                (4.3, 4.3),
+                wrapped(self.method.ability_component or "other differences", 18) + set_to,
+            )
+            edges += [("group", "route", INK, 2.6), ("route", "ability", GREY, 1)]
+        if self.covariates:
+            places["covariates"], names["covariates"] = (4.9, 0.55), wrapped(listing(self.covariates, 5), 30)
+            edges += [("covariates", target, GREY, 1) for target in ("group", "item", *["ability"] * is_general)]
+        boxes = {}
+        for key, place in places.items():
+            frame = {
+                "boxstyle": "round,pad=0.4",
+                "facecolor": "white",
+                "edgecolor": ORANGE if key == "component" else GREY,
+            }
+            boxes[key] = axes.text(
+                *place, names[key], ha="center", va="center", fontsize=8.5, bbox=frame
+            ).get_bbox_patch()
+        figure.draw_without_rendering()  # the arrows stop at the boxes, whose sizes are known only once drawn
+        for start, end, colour, width in edges:
+            ends = {"patchA": boxes[start], "patchB": boxes[end], "arrowstyle": "-|>", "mutation_scale": 11}
+            axes.add_patch(FancyArrowPatch(places[start], places[end], color=colour, linewidth=width, zorder=4, **ends))
+        return figure
+
+
+def stories_of(narrator: Narrator) -> list[CausalStory]:
+    methods = [(outcome, outcome.method) for outcome in narrator.variable.methods]
+    return [
+        CausalStory(outcome, method, narrator) for outcome, method in methods if isinstance(method, SeparableMethod)
+    ]

@@ -1,0 +1,214 @@
+"""Figures of a DIF analysis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.lines import Line2D
+
+from itemlens.analysis.curves import ItemCurves
+from itemlens.analysis.decisions import INCONCLUSIVE, REVIEW, Row
+from itemlens.analysis.overview import ScoreDistribution
+from itemlens.engines.arrays import Array
+from itemlens.evidence import Table
+from itemlens.report.style import BLUE, FAINT, GREY, INK, ORANGE, Plot, canvas, label_inches, look, short, styled
+from itemlens.report.wording import Narrator, capital
+
+_ROW_INCHES = 0.19
+_DECISIONS: dict[str, dict[str, Any]] = {
+    REVIEW: {"color": ORANGE, "marker": "D", "markerfacecolor": ORANGE},
+    INCONCLUSIVE: {"color": GREY, "marker": "o", "markerfacecolor": "white"},
+    "pass": {"color": BLUE, "marker": "o", "markerfacecolor": BLUE},
+}
+
+
+def legend_above(axes: Any, handles: Sequence[Any], labels: Sequence[str], columns: int = 3) -> None:
+    axes.legend(
+        handles,
+        labels,
+        loc="lower left",
+        bbox_to_anchor=(-0.02, 1),
+        ncols=columns,
+        handlelength=2.4,
+        columnspacing=1.2,
+        borderaxespad=0.2,
+    )
+
+
+def _legend_room(count: int, columns: int = 3) -> float:
+    return 0.15 + 0.2 * -(-count // columns)
+
+
+@styled()
+def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) -> Plot:
+    labels = [short(narrator.name(label), 20) for label in curves.labels]
+    top = _legend_room(len(labels)) + 0.25 * titled
+    figure, axes = canvas(2.65 + top, top=top)
+    handles, (lowest, highest) = [], curves.score_range
+    for series, points in enumerate(curves.observed):
+        style = look(series)
+        axes.fill_between(
+            curves.ability, curves.low[series], curves.high[series], color=style["color"], alpha=0.16, linewidth=0
+        )
+        axes.plot(curves.ability, curves.expected[series], **style | {"marker": ""})
+        joined = {"linestyle": ""} if len(curves.ability) else {}
+        axes.plot(
+            points.ability, points.mean, **style | joined, markersize=4.5, markeredgecolor="white", markeredgewidth=0.5
+        )
+        handles.append(Line2D([], [], **style, markersize=4.5))
+    legend_above(axes, handles, labels)
+    margin = 0.03 * (highest - lowest)
+    axes.set_ylim(lowest - margin, highest + margin)
+    if highest - lowest == 1:
+        axes.set_yticks(lowest + np.linspace(0, 1, 5), [f"{share}%" for share in range(0, 101, 25)])
+    axes.set_ylabel(
+        "Mean item score" if highest - lowest > 1 else "Endorsing" if narrator.is_trait else "Right answers"
+    )
+    axes.set_xlabel(capital(narrator.measure) + " (standard deviations from the mean)" * (not curves.is_given_ability))
+    if titled:
+        figure.suptitle(short(curves.item, 60), x=0.115, y=0.98, ha="left", fontweight="bold")
+    return figure
+
+
+def rows_canvas(names: Sequence[str], top: float = 0.35, bottom: float = 0.6, right: float = 0.2) -> tuple[Plot, Any]:
+    """Axes with a labelled row for each name, the first at the top."""
+    labels = [short(name, 26) for name in names]
+    figure, axes = canvas(top + bottom + _ROW_INCHES * max(len(names), 3), label_inches(labels), top, bottom, right)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    for position, label in enumerate(labels):  # text is several times faster to draw than ticks
+        axes.text(-0.012, position, label, transform=axes.get_yaxis_transform(), ha="right", va="center", fontsize=8.5)
+    return figure, axes
+
+
+def _intervals(axes: Any, positions: Array, values: Array, style: dict[str, Any]) -> Line2D:
+    """`values` is (rows, 3): the estimate and its limits."""
+    axes.hlines(positions, values[:, 1], values[:, 2], color=style["color"], linewidth=1.2)
+    return axes.plot(values[:, 0], positions, linestyle="", markersize=4.5, **style)[0]
+
+
+@styled()
+def interval_figure(rows: Sequence[Row], narrator: Narrator, reach: float | None = None) -> Plot:
+    """Rows of one comparison whose effects are on one scale."""
+    figure, axes = rows_canvas([row.item for row in rows], bottom=0.7)
+    scales = [row.scale for row in rows if row.scale]
+    reach = reach or reach_of(rows)
+    edges = np.repeat(np.arange(len(rows) + 1) - 0.5, 2)[1:-1]
+    for bound, shade in (("moderate", "#eef0f3"), ("large", FAINT)):
+        inner = np.repeat([getattr(scale, bound) for scale in scales], 2)
+        for side in (-1, 1):
+            axes.fill_betweenx(edges, side * inner, side * max(reach, inner.max()), color=shade, linewidth=0)
+    axes.axvline(0, color=INK, linewidth=0.8)
+    values = np.clip(
+        np.array([(row.effect, row.ci_low, row.ci_high) for row in rows], float), -0.985 * reach, 0.985 * reach
+    )
+    decisions = np.array([row.decision for row in rows])
+    shown = [decision for decision in _DECISIONS if decision in decisions]
+    handles = [
+        _intervals(axes, np.flatnonzero(decisions == own), values[decisions == own], _DECISIONS[own]) for own in shown
+    ]
+    legend_above(axes, handles, shown)
+    axes.set_xlim(-reach, reach)
+    axes.locator_params(axis="x", nbins=7)
+    reference, focal = (short(narrator.name(label), 16) for label in (rows[0].reference, rows[0].focal))
+    axes.set_xlabel(f"← higher for {reference}   |   higher for {focal} →\n{capital(scales[0].name)}")
+    return figure
+
+
+def reach_of(rows: Sequence[Row]) -> float:
+    """How far the axis runs. One extreme item is drawn at the edge, so that it does not squash the rest."""
+    large = float(np.median([row.scale.large for row in rows if row.scale]))
+    return float(
+        np.clip(1.05 * max(max(abs(row.ci_low or 0), abs(row.ci_high or 0)) for row in rows), 1.4 * large, 5 * large)
+    )
+
+
+@styled()
+def map_figure(rows: Sequence[Row], narrator: Narrator) -> Plot:
+    """Items by groups. A triangle's direction repeats its colour, for greyscale."""
+    items, focals = (list(dict.fromkeys(getattr(row, key) for row in rows)) for key in ("item", "focal"))
+    labels = [short(narrator.name(label), 16) for label in focals]
+    upright = len(focals) > 4 or max(map(len, labels)) > 10
+    figure, axes = rows_canvas(items, top=0.55, bottom=label_inches(labels) + 0.1 if upright else 0.35)
+    axes.set_xlim(-0.6, len(focals) - 0.4)
+    axes.set_xticks(range(len(focals)), labels, rotation=90 * upright, fontsize=min(9, 260 / len(focals)))
+    axes.hlines(range(len(items)), -0.6, len(focals) - 0.4, color="#eef0f3", zorder=0)
+    against = short(narrator.name(rows[0].reference), 14)
+    marks = {
+        f"review: higher than {against}": ("^", BLUE, lambda row: row.decision == REVIEW and (row.effect or 0) >= 0),
+        f"review: lower than {against}": ("v", ORANGE, lambda row: row.decision == REVIEW and (row.effect or 0) < 0),
+        "inconclusive": ("_", GREY, lambda row: row.decision == INCONCLUSIVE),
+        "pass": (".", GREY, lambda row: row.decision == "pass"),
+    }
+    handles, largest = [], min(70.0, (300 / len(focals)) ** 2)
+    for marker, colour, belongs in marks.values():
+        own = [row for row in rows if belongs(row)]
+        sizes = [largest * (1 if row.size == "large" else 0.45 if row.decision == REVIEW else 0.25) for row in own]
+        axes.scatter(
+            [focals.index(row.focal) for row in own],
+            [items.index(row.item) for row in own],
+            sizes,
+            colour,
+            marker=marker,
+        )
+        handles.append(Line2D([], [], marker=marker, color=colour, linestyle=""))
+    figure.legend(handles, list(marks), loc="upper center", ncols=2, handlelength=1)
+    return figure
+
+
+@styled()
+def importance_figure(table: Table, flagged: set[str], most: int = 45) -> Plot:
+    """The paper's plot: each predictor's importance with its limits, against the random variable's or zero."""
+    kinds, names = np.asarray(table["kind"]), np.asarray(table["predictor"], dtype=object)
+    values = np.column_stack([table[key] for key in ("importance", "low", "high")]).astype(float)
+    order = np.argsort(-values[:, 0], kind="stable")
+    order = order[(np.arange(len(order)) < most) | (kinds[order] != "item")]
+    figure, axes = rows_canvas(names[order].tolist(), bottom=0.5)
+    is_flagged = np.isin(names, list(flagged)) & (kinds == "item")
+    series = {
+        "flagged": (is_flagged, _DECISIONS[REVIEW]),
+        "not flagged": (~is_flagged & (kinds == "item"), _DECISIONS["pass"]),
+        "not an item": (kinds != "item", _DECISIONS[INCONCLUSIVE] | {"marker": "s"}),
+    }
+    shown = {name: (own[order], style) for name, (own, style) in series.items() if own.any()}
+    legend_above(
+        axes,
+        [_intervals(axes, np.flatnonzero(own), values[order][own], style) for own, style in shown.values()],
+        list(shown),
+    )
+    axes.axvline(values[kinds == "random", 2][0] if "random" in kinds else 0, color=INK, linewidth=0.8, linestyle="--")
+    axes.locator_params(axis="x", nbins=6)
+    axes.set_xlabel(capital(str(table["measure"][0])))
+    return figure
+
+
+@styled()
+def effect_figure(curve: Table, row: Row, narrator: Narrator) -> Plot:
+    figure, axes = canvas(2.7, left=0.75, top=0.35)
+    axes.axhline(0, color=INK, linewidth=0.8)
+    axes.fill_between(curve["ability"], curve["low"], curve["high"], color=ORANGE, alpha=0.18, linewidth=0)
+    axes.plot(curve["ability"], curve["effect"], color=ORANGE)
+    axes.set_title(
+        f"{short(row.item, 18)}: {short(narrator.name(row.focal), 18)} less {short(narrator.name(row.reference), 18)}"
+    )
+    axes.set(xlabel=capital(narrator.measure), ylabel="Difference in item points")
+    return figure
+
+
+@styled()
+def distribution_figure(distribution: ScoreDistribution, narrator: Narrator, most: int = 8) -> Plot:
+    labels = [short(narrator.name(label), 20) for label in narrator.variable.responses.grouping.labels[:most]]
+    figure, axes = canvas(2.1 + _legend_room(len(labels)), top=_legend_room(len(labels)))
+    handles = [
+        axes.plot(100 * distribution.centres, 100 * shares, **look(series), markersize=3.5)[0]
+        for series, shares in enumerate(distribution.shares[:most])
+    ]
+    legend_above(axes, handles, labels)
+    axes.set(
+        xlim=(-2, 102),
+        ylim=(0, None),
+        xlabel="Score, as a percentage of the points on the items answered",
+        ylabel="People (%)",
+    )
+    return figure

@@ -1,0 +1,209 @@
+"""report.html: one offline file for a review committee."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from scipy.special import ndtri
+
+import itemlens
+from itemlens.analysis.curves import FEWEST_IN_A_POINT, OptionShares, option_shares
+from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, REVIEW, Row
+from itemlens.analysis.outcomes import Analysis, MethodOutcome, VariableOutcome
+from itemlens.analysis.overview import Quality, ScoreDistribution, quality, score_distribution
+from itemlens.errors import counted, listing
+from itemlens.parallel import announce
+from itemlens.report import views, wording
+from itemlens.report.causal import CausalStory, stories_of
+from itemlens.report.figures import distribution_figure, item_figure
+from itemlens.report.provenance import Source, command, methods_paragraph
+from itemlens.report.style import Plot, svg
+from itemlens.report.wording import Narrator
+
+_MOST_CARD_FIGURES = 100
+_MOST_TABLE_ROWS = 4000
+_MOST_COMPARISONS_IN_FULL = 3
+_MOST_EXTRA_FIGURES = 12
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("itemlens.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    shown = (wording.signed, wording.with_interval, wording.p_value, wording.capital, counted, listing)
+    environment.filters |= {function.__name__: function for function in shown}
+    environment.globals |= {"span": wording.span, "version": itemlens.__version__}
+    return environment
+
+
+def render(template: str, **values: Any) -> bytes:
+    numbers = itertools.count(1)
+
+    def drawn(figure: Plot, description: str) -> Markup:
+        announce("Drawing the report")
+        return svg(figure, str(next(numbers)), description)
+
+    return _environment().get_template(template).render(drawn=drawn, **values).encode()
+
+
+@dataclass(frozen=True, eq=False)
+class Card:
+    item: str
+    rows: list[Row]
+    """The comparisons that put it up for review."""
+    verdicts: list[Row]
+    figure: Plot | None
+    options: OptionShares | None
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """What the page says about one grouping variable."""
+
+    number: int
+    variable: VariableOutcome
+
+    @cached_property
+    def narrator(self) -> Narrator:
+        return Narrator(self.variable)
+
+    @property
+    def is_pair(self) -> bool:
+        return len(self.variable.responses.grouping.labels) == 2
+
+    @property
+    def is_few(self) -> bool:
+        return len(self.narrator.impacts) <= _MOST_COMPARISONS_IN_FULL
+
+    @cached_property
+    def review(self) -> dict[str, list[Row]]:
+        rows: dict[str, list[Row]] = {}
+        for row in self.variable.to_review:
+            rows.setdefault(row.item, []).append(row)
+        return rows
+
+    def cards(self) -> Iterator[Card]:
+        deciding, everything = self.variable.deciding, dict[tuple[str, str], list[Row]]()
+        for row in (row for outcome in self.variable.methods for row in outcome.rows):
+            everything.setdefault((row.item, row.focal), []).append(row)
+        for position, (item, rows) in enumerate(self.review.items()):
+            announce("Drawing the item cards", position, len(self.review))
+            verdicts = [own for row in rows[:_MOST_COMPARISONS_IN_FULL] for own in everything[item, row.focal]]
+            figure = (
+                item_figure(views.curves_of(deciding, item), self.narrator) if position < _MOST_CARD_FIGURES else None
+            )
+            options = None if rows[0].is_omnibus else option_shares(deciding, item, rows[0].focal)
+            # Right and wrong alone would only repeat the curves.
+            yield Card(item, rows, verdicts, figure, options if options and len(options.options) > 2 else None)
+        announce("Drawing the item cards", len(self.review), len(self.review))
+
+    def maps(self) -> Iterator[Plot]:
+        return iter(()) if self.is_pair else views.map_figures(self.variable.deciding, self.narrator)
+
+    def intervals(self) -> Iterator[Plot]:
+        return views.interval_figures(self.variable.deciding, self.narrator) if self.is_few else iter(())
+
+    @cached_property
+    def table(self) -> tuple[list[Row], int]:
+        """The rows shown, and how many more items.csv holds."""
+        rows = [row for outcome in self.variable.methods for row in outcome.rows]
+        if len(rows) <= _MOST_TABLE_ROWS:
+            return rows, 0
+        pressing = sorted(self.variable.deciding.rows, key=lambda row: (row.decision != REVIEW, row.decision == "pass"))
+        return pressing[:_MOST_TABLE_ROWS], len(rows) - len(pressing[:_MOST_TABLE_ROWS])
+
+    def rows_with(self, decision: str) -> list[Row]:
+        return [row for row in self.variable.deciding.pairwise if row.decision == decision]
+
+    def untestable(self) -> dict[str, list[str]]:
+        by_reason: dict[str, dict[str, None]] = {}
+        for row in self.rows_with(NOT_TESTABLE):
+            by_reason.setdefault(row.note or "", {})[row.item] = None
+        return {reason: list(items) for reason, items in by_reason.items()}
+
+    def detectable(self, row: Row) -> float:
+        """The effect that a test at the chosen level finds four times in five, before adjustment."""
+        return float(ndtri(1 - self.variable.settings.alpha / 2) + ndtri(0.8)) * (row.se or 0)
+
+    def sensitivity(self) -> list[tuple[Row, float]]:
+        """For each scale, the row with the median standard error, and what it could detect."""
+        by_scale: dict[str, list[Row]] = {}
+        for row in self.variable.deciding.pairwise:
+            if row.se and row.effect_scale:
+                by_scale.setdefault(row.effect_scale, []).append(row)
+        typical = [sorted(rows, key=self.detectable)[len(rows) // 2] for rows in by_scale.values()]
+        return [(row, self.detectable(row)) for row in typical]
+
+    @property
+    def cautions(self) -> list[str]:
+        """Doubts about the anchors, which bear on every decision."""
+        notes = dict.fromkeys(note for contrast in self.variable.deciding.contrasts for note in contrast.anchors.notes)
+        return list(notes)[:_MOST_COMPARISONS_IN_FULL]
+
+    @property
+    def explains(self) -> bool:
+        return bool(self.forests() or self.stories())
+
+    def forests(self) -> list[tuple[MethodOutcome, Iterator[tuple[str, Plot]]]]:
+        with_forests = [outcome for outcome in self.variable.methods if outcome.table("importance")]
+        return [
+            (outcome, itertools.islice(views.importance_figures(outcome), _MOST_EXTRA_FIGURES))
+            for outcome in with_forests
+        ]
+
+    def stories(self) -> list[CausalStory]:
+        return stories_of(self.narrator)
+
+    def effect_curves(self, outcome: MethodOutcome) -> Iterator[tuple[Row, Plot]]:
+        """For the items that this method or the deciding one flags; for all, if they are few."""
+        tested = [row for row in outcome.pairwise if row.testable]
+        shown = [row for row in tested if row.flagged or row.item in self.review or len(tested) <= 3]
+        for row in sorted(shown, key=lambda row: -row.magnitude)[:_MOST_EXTRA_FIGURES]:
+            yield row, views.separable_figure(outcome, row, self.narrator)
+
+    @cached_property
+    def distribution(self) -> ScoreDistribution:
+        return score_distribution(self.variable.responses)
+
+    def distribution_figure(self) -> Plot:
+        return distribution_figure(self.distribution, self.narrator)
+
+    @cached_property
+    def quality(self) -> Quality | None:
+        return quality(self.variable)
+
+    def anchor_lists(self) -> dict[str, tuple[list[str], list[str]]]:
+        """For each focal group, the items that anchored the scale and the tested items that did not."""
+        lists: dict[str, tuple[list[str], list[str]]] = {}
+        for row in self.variable.deciding.pairwise:
+            if row.anchor or row.testable:
+                lists.setdefault(row.focal, ([], []))[not row.anchor].append(row.item)
+        return {focal: both for focal, both in lists.items() if both[0]}
+
+
+def report_page(analysis: Analysis, source: Source, item_text: Mapping[str, str]) -> bytes:
+    paragraph, references = methods_paragraph(analysis)
+    return render(
+        "report.html",
+        title=analysis.settings.title,
+        analysis=analysis,
+        source=source,
+        sections=[Section(number, variable) for number, variable in enumerate(analysis.variables, 1)],
+        item_text=item_text,
+        paragraph=paragraph,
+        references=references,
+        command=command("analyze", source, analysis.settings),
+        wording=wording,
+        views=views,
+        inconclusive=INCONCLUSIVE,
+        fewest_shown=FEWEST_IN_A_POINT,
+    )

@@ -1,0 +1,89 @@
+"""Tables as data frames, CSV files and workbooks. Users' text stays text in each."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from itemlens.analysis.decisions import COLUMNS, Row
+from itemlens.evidence import Table
+
+_TEXT = "item variable reference focal method decision higher_for size pattern effect_scale note group".split()  # noqa: SIM905
+_FORMULA = r"^'*[=+\-@\t\r]"
+_PLAIN_NUMBER = r"^[+\-]?\d+(\.\d+)?$"
+_SHEET_ROWS = 1_048_575
+
+
+def _series(name: str, column: Any) -> pl.Series:
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
+        return pl.Series(name, column, nan_to_null=True)
+    values = [value.item() if isinstance(value, np.generic) else value for value in column]
+    values = [None if isinstance(value, float) and not math.isfinite(value) else value for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+    is_text = str in kinds or (not kinds and name in _TEXT)
+    return pl.Series(
+        name, values, dtype=pl.String if is_text else pl.Float64 if float in kinds or not kinds else None, strict=False
+    )
+
+
+def frame(table: Table) -> pl.DataFrame:
+    return pl.DataFrame([_series(name, column) for name, column in table.items()])
+
+
+def items_table(rows: Sequence[Row]) -> Table:
+    return {name: [getattr(row, name) for row in rows] for name in COLUMNS}
+
+
+def csv_bytes(table: Table) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_csv` takes off."""
+    data, text = frame(table), pl.col(pl.String)
+    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_PLAIN_NUMBER)
+    guarded = data.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
+    return guarded.write_csv().encode()
+
+
+def read_csv(content: bytes) -> pl.DataFrame:
+    header = pl.read_csv(content, infer_schema=False, n_rows=0).columns
+    data = pl.read_csv(
+        content, infer_schema_length=None, schema_overrides={name: pl.String for name in header if name in _TEXT}
+    )
+    empty = [name for name in header if name not in _TEXT and data[name].null_count() == data.height]
+    data = data.with_columns(pl.col(empty).cast(pl.Float64))
+    return data.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA[1:]})", "${1}"))
+
+
+def workbook_bytes(tables: Mapping[str, Table]) -> bytes:
+    import datetime
+
+    import xlsxwriter
+
+    buffer = io.BytesIO()
+    literal = {"strings_to_formulas": False, "strings_to_urls": False, "strings_to_numbers": False, "in_memory": True}
+    with xlsxwriter.Workbook(buffer, literal) as book:
+        book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # so that equal results are equal files
+        bold, decimal = book.add_format({"bold": True, "bottom": 1}), book.add_format({"num_format": "0.000"})
+        small = book.add_format({"num_format": "[<0.001]0.0E+00;0.000"})
+        for title, table in tables.items():
+            data, sheet = frame(table).head(_SHEET_ROWS), book.add_worksheet(title[:31])
+            for position, column in enumerate(data.get_columns()):
+                is_text, is_p = column.dtype == pl.String, column.name in ("p", "q") or column.name.endswith("_p")
+                longest = column.str.len_chars().max() if is_text else 8
+                style = (small if is_p else decimal) if column.dtype.is_float() else None
+                sheet.set_column(position, position, min(max(len(column.name) + 2, longest or 0) + 2, 100), style)  # type: ignore[type-var,operator]
+                sheet.write_string(0, position, column.name, bold)
+                write = (
+                    sheet.write_string
+                    if is_text
+                    else sheet.write_boolean
+                    if column.dtype == pl.Boolean
+                    else sheet.write_number
+                )
+                for row, value in enumerate(column.to_list(), 1):
+                    if value is not None:
+                        write(row, position, value)
+            sheet.freeze_panes(1, 1)
+            sheet.autofilter(0, 0, data.height, max(data.width - 1, 0))
+    return buffer.getvalue()

@@ -1,0 +1,80 @@
+"""Which figures show a variable's results. The page and the Python API both ask here."""
+
+from collections.abc import Iterator
+
+from itemlens.analysis.curves import ItemCurves, item_curves
+from itemlens.analysis.decisions import Row
+from itemlens.analysis.outcomes import MethodOutcome
+from itemlens.errors import InputError
+from itemlens.evidence import Table
+from itemlens.parallel import slices
+from itemlens.report.figures import effect_figure, importance_figure, interval_figure, map_figure, reach_of
+from itemlens.report.style import Plot
+from itemlens.report.wording import Narrator
+
+ROWS_A_FIGURE = 45
+MOST_ITEMS_DRAWN = 270
+_MOST_CURVES = 4
+
+
+def rows_where(table: Table, **wanted: str) -> Table:
+    kept = [
+        all(table[key][row] == value for key, value in wanted.items())
+        for row in range(len(next(iter(table.values()), ())))
+    ]
+    return {name: [value for value, keep in zip(column, kept, strict=True) if keep] for name, column in table.items()}
+
+
+def curves_of(outcome: MethodOutcome, item: str) -> ItemCurves:
+    """The reference, with the focal groups that differ most on the item."""
+    own = [row for row in outcome.pairwise if row.item == item]
+    rows = sorted((row for row in own if row.testable), key=lambda row: (not row.flagged, -row.magnitude))
+    if not rows:
+        raise InputError(f"{item} could not be tested, so it has no curves. {own[0].note}")
+    chosen = {row.focal for row in rows[:_MOST_CURVES]}
+    in_order = [row.focal for row in own if row.focal in chosen]
+    return item_curves(outcome, item, [rows[0].focal] if len(outcome.contrasts) > 1 else in_order)
+
+
+def _drawn(outcome: MethodOutcome) -> list[Row]:
+    rows = [row for row in outcome.pairwise if row.effect is not None and row.scale is not None]
+    largest = sorted(rows, key=lambda row: (not row.flagged, -row.magnitude / row.scale.moderate))  # type: ignore[union-attr]
+    kept = set(list(dict.fromkeys(row.item for row in largest))[:MOST_ITEMS_DRAWN])
+    return [row for row in rows if row.item in kept]
+
+
+def _pages(count: int, most: int) -> list[slice]:
+    """Runs of about equal length."""
+    return slices(count, -(-count // max(-(-count // most), 1)))
+
+
+def interval_figures(outcome: MethodOutcome, narrator: Narrator, most: int = ROWS_A_FIGURE) -> Iterator[Plot]:
+    panels: dict[tuple[str, str | None], list[Row]] = {}
+    for row in _drawn(outcome):
+        panels.setdefault((row.focal, row.effect_scale), []).append(row)
+    for rows in panels.values():
+        for part in _pages(len(rows), most):
+            yield interval_figure(rows[part], narrator, reach_of(rows))
+
+
+def map_figures(outcome: MethodOutcome, narrator: Narrator, most: int = ROWS_A_FIGURE) -> Iterator[Plot]:
+    rows = _drawn(outcome)
+    items = list(dict.fromkeys(row.item for row in rows))
+    for part in _pages(len(items), most):
+        shown = set(items[part])
+        yield map_figure([row for row in rows if row.item in shown], narrator)
+
+
+def forest_figure(outcome: MethodOutcome, focal: str) -> Plot:
+    flagged = {row.item for row in outcome.rows if row.flagged and row.focal == focal}
+    return importance_figure(rows_where(outcome.table("importance"), focal=focal), flagged)
+
+
+def importance_figures(outcome: MethodOutcome) -> Iterator[tuple[str, Plot]]:
+    """Each forest's focal group and figure."""
+    for focal in dict.fromkeys(outcome.table("importance").get("focal", ())):
+        yield focal, forest_figure(outcome, focal)
+
+
+def separable_figure(outcome: MethodOutcome, row: Row, narrator: Narrator) -> Plot:
+    return effect_figure(rows_where(outcome.table("separable_curves"), item=row.item, focal=row.focal), row, narrator)

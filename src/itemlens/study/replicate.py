@@ -1,0 +1,160 @@
+"""One replicate: simulate a data set, analyse it, and score the results against the truth."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from itemlens.analysis.decisions import Row
+from itemlens.analysis.fitting import calibrate
+from itemlens.analysis.impact import impacts_of
+from itemlens.analysis.outcomes import MethodOutcome, VariableOutcome
+from itemlens.analysis.run import analyse
+from itemlens.errors import InputError
+from itemlens.evidence import DELTA, DELTA_PER_LOGIT, STANDARDISED
+from itemlens.io.read import read
+from itemlens.methods.forest_published import RANDOM_VARIABLE
+from itemlens.parallel import child_seed, progress_to, threads
+from itemlens.settings import FitSettings, Settings
+from itemlens.simulation.generate import Simulated, generate
+from itemlens.study.plan import Cell, Step
+
+Record = dict[str, Any]
+Tally = list[float]
+"""A sum, and the count that it is over."""
+_TO_TRUE_SCALE = {DELTA.name: 1.0, STANDARDISED.name: 1.0, "log odds ratio": DELTA_PER_LOGIT}
+
+
+def _stored(value: Any) -> float | None:
+    """Six digits: more than a summary needs, and fewer than differ between machines."""
+    return float(f"{value:.6g}") if value is not None and math.isfinite(value) else None
+
+
+def _tally(values: Iterable[float]) -> Tally:
+    listed = list(values)
+    return [_stored(sum(listed)) or 0, len(listed)]
+
+
+def _rejects(row: Row, alpha: float) -> bool:
+    return row.flagged if row.p is None else row.p < alpha
+
+
+def _rates(rows: list[Row], unfair: dict[str, bool], alpha: float) -> dict[str, Tally]:
+    fair_rows, unfair_rows = ([row for row in rows if unfair[row.item] == side] for side in (False, True))
+    return {
+        "false_flag_rate": _tally(_rejects(row, alpha) for row in fair_rows),
+        "power": _tally(_rejects(row, alpha) for row in unfair_rows),
+        "adjusted_false_flag_rate": _tally(row.flagged for row in fair_rows),
+        "adjusted_power": _tally(row.flagged for row in unfair_rows),
+    }
+
+
+def _accuracy(rows: list[Row], data: Simulated, unfair: dict[str, bool], is_logit: bool) -> dict[str, Tally]:
+    """Over the unfair items or, where there are none, the fair ones."""
+    truth = dict(zip(data.truth["item"], data.truth.get("effect", ()), strict=False))
+    errors, covered = [], []
+    for row in rows:
+        true, factor = truth.get(row.item, math.nan), _TO_TRUE_SCALE.get(row.effect_scale or "")
+        comparable = factor and (is_logit or row.effect_scale != "log odds ratio" or true == 0)
+        if (
+            factor
+            and comparable
+            and row.effect is not None
+            and math.isfinite(true)
+            and unfair[row.item] == any(unfair.values())
+        ):
+            errors.append(factor * row.effect - true)
+            covered.append(factor * (row.ci_low or 0) <= true <= factor * (row.ci_high or 0))
+    return {"bias": _tally(errors), "coverage": _tally(covered)}
+
+
+def _band_coverage(outcome: MethodOutcome, data: Simulated, is_standardised: bool) -> Tally:
+    curves = {name: np.array(column) for name, column in outcome.table("separable_curves").items()}
+    if data.true_curve is None or not curves:
+        return [0, 0]
+    true = data.true_curve(curves["ability"], is_standardised) * np.char.startswith(curves["item"], "studied")
+    inside = (curves["low"] <= true) & (true <= curves["high"])
+    return _tally(inside[curves["item"] == item].all() for item in np.unique(curves["item"]))
+
+
+def _scored(variable: VariableOutcome, outcome: MethodOutcome, data: Simulated, step: Step) -> Record:
+    unfair, alpha = dict(zip(data.truth["item"], map(bool, data.truth["unfair"]), strict=True)), variable.settings.alpha
+    rows, name = [row for row in outcome.pairwise if row.testable], f"{outcome.label} {step.label}".strip()
+    tallies = _rates(rows, unfair, alpha) | _accuracy(rows, data, unfair, bool(variable.responses.is_binary.all()))
+    tallies["band_coverage"] = _band_coverage(outcome, data, variable.responses.ability is None)
+    true_total = np.sum(data.truth.get("points", math.nan))
+    if step.score_difference and outcome is variable.deciding and math.isfinite(true_total):
+        found = [impact.score_difference for impact in impacts_of(variable) if impact.score_difference]
+        tallies["score_coverage"] = _tally((own.low or 0) <= true_total <= (own.high or 0) for own in found)
+    record: Record = {
+        "failed": outcome.failure is not None,
+        "tallies": {key: own for key, own in tallies.items() if own[1]},
+    }
+    if len(rows) == len({row.item for row in rows}):
+        by_item = {row.item: int(_rejects(row, alpha)) for row in rows}
+        record["rejected"] = [by_item.get(item) for item in data.truth["item"]]
+    if table := outcome.table("importance"):
+        importance = dict(zip(table["predictor"], map(_stored, table["importance"]), strict=True))
+        record["importance"] = [importance.get(item) for item in data.truth["item"]]
+        record["random_importance"] = importance.get(RANDOM_VARIABLE)
+        record["ability_importance"] = [
+            _stored(v) for v, kind in zip(table["importance"], table["kind"], strict=True) if kind == "ability"
+        ]
+    across = [row for row in outcome.rows if row.is_omnibus and row.testable]
+    return {name: record} | (
+        {f"{name} (all)": {"failed": False, "tallies": _rates(across, unfair, alpha)}} if across else {}
+    )
+
+
+def _model_fit(data: Simulated) -> Record:
+    settings = FitSettings.from_mapping({key: data.settings.get(key) for key in ("items", "factors")}, "model_fit")
+    statistics = calibrate(read(data.frame, settings), settings).statistics
+    reliability = np.mean([value or 0 for key, value in statistics.items() if key.startswith("reliability")])
+    return {
+        "cfi": _stored(statistics["cfi"]),
+        "rmsea": _stored(statistics["rmsea"]),
+        "reliability": _stored(reliability),
+    }
+
+
+@dataclass(frozen=True)
+class Job:
+    index: int
+    cell: Cell
+    replicate: int
+    seed: int
+    model_fit: bool
+
+    def __call__(self) -> Record:
+        with progress_to(None), threads(1):
+            seed = np.random.SeedSequence(self.seed, spawn_key=(self.index, self.replicate))
+            data = generate(self.cell.scenario, child_seed(seed, 0))
+            methods: Record = {}
+            for step in self.cell.steps:
+                if self.replicate < step.most_replicates:
+                    methods |= self._analysed(data, step, child_seed(seed, 1))
+            on_extra = data.truth.get("extra_factor", np.zeros(len(data.truth["item"]), bool))
+            return {
+                "cell": self.index,
+                "replicate": self.replicate,
+                "kind": np.where(data.truth["unfair"], "unfair", np.where(on_extra, "extra", "fair")).tolist(),
+                "difficulty": np.round(data.truth["difficulty"], 2).tolist(),
+                "methods": methods,
+                "fit": _model_fit(data) if self.model_fit else {},
+            }
+
+    def _analysed(self, data: Simulated, step: Step, seed: np.random.SeedSequence) -> Record:
+        try:
+            settings = Settings.from_mapping(data.settings | step.settings, "[[analysis]]")
+            variable = analyse(read(data.frame, settings), settings, seed).variables[0]
+        except InputError as error:
+            raise InputError(
+                f"Condition {self.index + 1} of the study ({self.cell.scenario.changed()}): {error}"
+            ) from None
+        return {
+            name: record
+            for outcome in variable.methods
+            for name, record in _scored(variable, outcome, data, step).items()
+        }
