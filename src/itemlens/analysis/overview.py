@@ -8,9 +8,9 @@ from itemlens.analysis.curves import FEWEST_IN_A_POINT
 from itemlens.analysis.outcomes import VariableOutcome
 from itemlens.analysis.untied import Untied
 from itemlens.engines.arrays import Array, divide
-from itemlens.engines.irt.fit_indices import pair_moments
 from itemlens.engines.irt.scores import eap
 from itemlens.errors import FitError
+from itemlens.methods.themes import FEWEST_FOR_A_PAIR, residual_correlations
 from itemlens.responses import Responses
 
 _MOST_ITEMS_FOR_PAIRS = 600
@@ -64,28 +64,16 @@ def quality(variable: VariableOutcome) -> Quality | None:
         untied = Untied.for_flags(variable.deciding, variable.deciding.contrasts[0])
     except FitError:
         return None
-    responses, point = untied.responses, untied.fit.point
-    answers, reliability = (
-        responses.answers,
-        dict(zip(responses.factors, eap(untied.fit).reliability.tolist(), strict=True)),
-    )
+    responses, answers = untied.responses, untied.responses.answers
+    reliability = dict(zip(responses.factors, eap(untied.fit).reliability.tolist(), strict=False))
     if answers.items > _MOST_ITEMS_FOR_PAIRS:
         return Quality(reliability)
-    together, _, observed = pair_moments(answers, responses.weights)
-    people = (
-        np.bincount(responses.grouping.support[0].argmax(axis=1), responses.weights, len(point.table))[:, None]
-        * point.densities
-    ).ravel()
-    chances = np.exp(point.table[:, : len(answers.points)]).transpose(1, 0, 2).reshape(len(answers.points), -1)
-    first, second = (answers.by_item(chances * answers.category_of_cell[:, None] ** power) for power in (1, 2))
-    mean = first @ people / people.sum()
-    sd = np.sqrt(second @ people / people.sum() - mean**2)
-    residuals = observed - ((first * people) @ first.T / people.sum() - np.outer(mean, mean)) / np.outer(sd, sd)
-    one, other = np.nonzero(np.triu(together >= 50, 1))
+    together, observed, residuals = residual_correlations(responses, untied.fit)
+    one, other = np.nonzero(np.triu(together >= FEWEST_FOR_A_PAIR, 1))
     if not len(one):
         return Quality(reliability)
     left, ratio = residuals[one, other], None
-    if together.min() >= 50 and answers.items > len(reliability):
+    if together.min() >= FEWEST_FOR_A_PAIR and answers.items > len(reliability):
         values = np.linalg.eigvalsh(observed)[::-1]
         ratio = float(values[0] / max(values[len(reliability)], 1e-9))
     dependent = np.flatnonzero(left > np.maximum(_DEPENDENT, 3.5 / np.sqrt(together[one, other])))

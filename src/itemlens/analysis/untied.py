@@ -54,6 +54,7 @@ class Untied:
     def direction(self, items: Array | slice = slice(None)) -> Array:
         """The mix of factors that some items measure."""
         weights = np.abs(self.fit.model.items.slopes(self.parameters.mean(axis=0))[items]).sum(axis=0) + 1e-9
+        weights *= self.fit.model.measured
         return weights / np.linalg.norm(weights)
 
     def through_items(self, by_parameter: Array) -> Array:

@@ -14,7 +14,7 @@ from itemlens.methods.base import Run
 from itemlens.methods.canonical import folds, item_order, person_order
 from itemlens.methods.forest_base import ForestMethod, target_of
 from itemlens.methods.forest_published import PublishedForest
-from itemlens.methods.models import FLEXIBLE, converged, fair_probabilities
+from itemlens.methods.models import converged, fair_probabilities
 from itemlens.options import option
 from itemlens.parallel import child_seed, thread_map
 from itemlens.responses import Responses
@@ -22,11 +22,14 @@ from itemlens.responses import Responses
 _FOLDS = 5
 
 
-def _score_steps(fit: Fit) -> Array:
-    """(items, factors) weights of a score for each factor. A weighted sum moves exactly with each of its items."""
-    slopes = fit.model.items.slopes(fit.point.vector[fit.model.item_column])
-    # Whole-number weights keep ties between people, and so the trees, free of rounding error.
-    return np.round(4 * slopes)
+def _ability_scores(responses: Responses, fit: Fit) -> tuple[Array, Array]:
+    """A score for each factor, and its (items, factors) weights. A weighted sum moves exactly with each item."""
+    answers, slopes = responses.answers, fit.model.items.slopes(fit.point.vector[fit.model.item_column])
+    # Round numbers keep ties between people, and so the trees, free of rounding error.
+    steps = np.round(4 * slopes[:, fit.model.measured])
+    typical = answers.by_item(answers.cell_counts * answers.category_of_cell) / answers.by_item(answers.cell_counts)
+    centred = answers.category_of_cell - np.round(4 * typical)[answers.item_of_cell] / 4
+    return answers.person_sums(centred[:, None] * steps[answers.item_of_cell]), steps
 
 
 def _beyond_fair(losses: Array, chosen: Array, chances: Array, ability: Array, weights: Array) -> tuple[float, float]:
@@ -54,25 +57,18 @@ class Forest(ForestMethod):
     )
     references = PublishedForest.references
 
-    leaf: int = option(10, "The fewest people in a leaf.", 1, 100_000)
+    # Sharper trees let one unfair item stand in for another, and each then seems to add little.
+    leaf: int = option(30, "The fewest people in a leaf; fewer in a small sample.", 1, 100_000)
+    mtry: int = option(1, "Predictors tried at each split.", 1, 10_000)
+    scores: bool = option(False, "Add an ability score for each factor to the predictors.")
 
     def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
         from itemlens.engines.forest import held_out_losses
 
         answers, seed, (target, classify) = responses.answers, run.seed_for(self.name), target_of(responses)
-        fit = converged(responses, FLEXIBLE, ~anchor & responses.comparable).fit
-        rows, columns, steps = person_order(responses), item_order(responses), _score_steps(fit)
-        typical = (
-            np.round(
-                answers.by_item(answers.cell_counts * answers.category_of_cell)
-                / answers.by_item(answers.cell_counts)
-                * 4
-            )
-            / 4
-        )
-        scores = answers.person_sums(
-            (answers.category_of_cell - typical[answers.item_of_cell])[:, None] * steps[answers.item_of_cell]
-        )
+        fit = converged(responses, self.model(responses), ~anchor & responses.comparable).fit
+        rows, columns = person_order(responses), item_order(responses)
+        scores, steps = (own[:, : own.shape[1] * self.scores] for own in _ability_scores(responses, fit))
         # Each fold is predicted from the next two round a circle, so of any two people at most one influences the
         # other's loss. The people's terms are then uncorrelated, which ordinary out-of-bag losses are not.
         held = held_out_losses(
@@ -85,7 +81,8 @@ class Forest(ForestMethod):
             steps=steps[columns],
             folds=_FOLDS,
             trees=self.trees,
-            min_leaf=self.leaf,
+            min_leaf=min(self.leaf, max(responses.people // 30, 3)),
+            mtry=min(self.mtry, answers.items),
             stage="Growing the forest",
         )
         weights = (1 / np.bincount(target))[target] if classify else np.full(len(target), 1 / target.var())
@@ -95,7 +92,7 @@ class Forest(ForestMethod):
 
         def of_item(item: int) -> tuple[float, float]:
             answered, count = codes[:, item] > 0, answers.categories[item]
-            values = np.hstack([fair[answers.cells_of(item)].T, fit.nodes[:, responses.loads[item]]])
+            values = np.hstack([fair[answers.cells_of(item)].T, fit.nodes[:, fit.model.items.loads[item]]])
             predicted = fit.point.means_without(item, values)[rows[answered]]
             losses = held.loss_if[:, held.starts[place[item]] :][:, :count][answered]
             chances = predicted[:, :count]

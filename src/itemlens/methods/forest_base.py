@@ -10,6 +10,7 @@ from itemlens.evidence import Evidence, Findings
 from itemlens.methods.base import Feature, Method, PairwiseMethod, Run
 from itemlens.methods.canonical import label_codes
 from itemlens.methods.latent import Latent
+from itemlens.methods.models import ModelSpec
 from itemlens.options import option
 from itemlens.responses import Responses
 
@@ -33,6 +34,9 @@ class ForestMethod(PairwiseMethod):
     @property
     def anchor_finder(self) -> Method:
         return Latent()
+
+    def model(self, responses: Responses) -> ModelSpec:
+        return Latent().model(responses)
 
     @abstractmethod
     def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:

@@ -14,6 +14,7 @@ from itemlens.methods.base import Feature, Method, Run
 from itemlens.methods.effects import Effects, overlap, recorded_test
 from itemlens.methods.mantel_haenszel import MantelHaenszel
 from itemlens.methods.models import FLEXIBLE, ModelSpec, converged, model_notes
+from itemlens.methods.themes import with_theme
 from itemlens.options import option
 from itemlens.responses import Responses
 
@@ -37,7 +38,8 @@ def _proposed_anchor(effects: Effects, comparison: int, findings: Findings, anch
     weights = items.predictor_information(midway, nodes) * overlap(
         effects.densities[pair], responses.grouping.sizes[pair]
     )
-    by_term = (items.basis(nodes + 1e-3) - items.basis(nodes - 1e-3)) / 2e-3
+    nudge = 1e-3 * effects.fit.model.measured
+    by_term = (items.basis(nodes + nudge) - items.basis(nodes - nudge)) / 2e-3
     rises = (midway * (items.term_of > 0))[:, None] * by_term[items.term_of] * weights[items.item_of]
     slope = np.bincount(items.item_of, rises.sum(axis=1)) / np.maximum(weights.sum(axis=1), 1e-300)
 
@@ -77,7 +79,7 @@ class Latent(Method):
         return MantelHaenszel()
 
     def model(self, responses: Responses) -> ModelSpec:
-        return FLEXIBLE if self.curves == "flexible" else ModelSpec("plain", covariates="curved")
+        return with_theme(responses, FLEXIBLE) if self.curves == "flexible" else ModelSpec("plain", covariates="curved")
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         return responses.remember((self, anchor.tobytes()), lambda: self._evidence(responses, anchor))
@@ -100,6 +102,9 @@ class Latent(Method):
         if omnibus:
             _set_combined_test(omnibus)
         notes = model_notes(responses)
+        if theme := self.model(responses).theme:
+            shared = listing((responses.items[item] for item in theme), 20)
+            notes += (f"{shared} share something besides ability. The model allows for it, as equal in all groups.",)
         if responses.covariates is not None:
             notes += ("The covariates predict ability here. To adjust each item for them, use --method separable.",)
         return Evidence(tuple(comparisons), omnibus, notes=notes, anchor=proposed, anchor_notes=tuple(rivalries))

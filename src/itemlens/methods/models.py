@@ -34,6 +34,8 @@ class ModelSpec:
     """Default: graded, which for a binary item is the 2PL."""
     common_slope: bool = False
     covariates: Literal["unused", "linear", "curved"] = "unused"
+    theme: tuple[int, ...] = ()
+    """Items that also load on a nuisance factor."""
 
 
 FLEXIBLE = ModelSpec("flexible", covariates="curved")
@@ -71,7 +73,7 @@ def unlinked_sets(responses: Responses) -> list[list[str]]:
 
 
 def _priors(responses: Responses, spec: ModelSpec) -> Priors:
-    if spec.kind != "flexible" or len(responses.factors) > 2:
+    if spec.kind != "flexible" or len(responses.factors) + bool(spec.theme) > 2:
         return Priors() if spec.kind == "ml" else _PLAIN
     # A wrong curve misleads in proportion to the root of the sample and to the error in each person's ability.
     length = responses.answers.cell_counts.sum() / responses.people / len(responses.factors)
@@ -94,13 +96,15 @@ def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     sample = Sample.arrange(answers, membership, responses.weights * _weights(responses), covariates)
     priors = _priors(responses, spec)
     families = spec.families or ("graded",) * items
+    loads = np.column_stack([responses.loads, *[np.isin(np.arange(items), spec.theme)] * bool(spec.theme)])
     model = Model(
-        Items(families, answers.categories, responses.loads, len(priors.item_bends)),
+        Items(families, answers.categories, loads, len(priors.item_bends)),
         contrasts,
         _density_design(responses, spec, sample.group_weights / sample.group_weights.sum(), contrasts),
         priors,
         covariates=0 if covariates is None else covariates.shape[1],
         common_slope=spec.common_slope,
+        has_theme=bool(spec.theme),
         stiffness=_STIFFNESS_A_PERSON * responses.people,
         common_variance=covariates is not None and spec.kind == "ml",
     )

@@ -75,7 +75,7 @@ def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit 
         likelihood, kept = start.point.likelihood, model.estimated(free)
         vector = np.zeros_like(start.point.vector)
         vector[kept] = start.point.vector[kept]
-    tolerance, steps = 1e-7 if exact and model.items.factors < 4 else 1e-4 if exact else 1e-3, 0
+    tolerance, steps = 1e-7 if exact and model.items.factors < 4 else 1e-4 if exact else 0.01, 0
     shares = sample.group_weights / sample.group_weights.sum()
     point, grids = likelihood.at(vector), 1
     # A first rough fit tells whether the grid will do, before any effort goes into the last digits.
@@ -119,7 +119,7 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
         following = _line_search(point, active, direction, promise)
         if following is None:
             if is_fresh:
-                return Fit(point, free, promise < 0.01 or not model.is_valid(_moved(point, active, direction)), step)
+                return Fit(point, free, promise < 0.05 or not model.is_valid(_moved(point, active, direction)), step)
             history.clear()
             solve, solver, is_fresh = None, None, True
             continue

@@ -18,17 +18,24 @@ _BLOCK_NODES = 1 << 17
 """Rows x nodes in a block, so that it stays in the processor's cache."""
 _PIECE_NODES = 1 << 19
 """Rows x nodes handed to a thread at once. Less work than this is faster done in place."""
+_LOG_RANGE = 300.0
+"""Keeps products of chances clear of the denormal numbers, which are many times slower."""
 
 
-def normalise(log_weights: Array) -> tuple[Array, Array]:
-    """Turn (rows, nodes) log weights, in place, into rows that sum to 1; also give the log of each sum."""
-    top = log_weights.max(axis=1)
-    log_weights -= top[:, None]
-    # Products with denormal numbers are many times slower.
-    np.exp(np.maximum(log_weights, -100, out=log_weights), out=log_weights)
-    total = log_weights @ np.ones(log_weights.shape[1])
-    log_weights *= (1 / total)[:, None]
-    return log_weights, top + np.log(total)
+def normalise(marks: Matrix, table: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
+    """exp(marks @ table) with each row scaled to sum to its weight, and the log of each row's sum before that."""
+    for is_careful in (False, True):  # finding each row's maximum is slow, and only very long tests need it
+        chances = marks @ table
+        top = chances.max(axis=1) if is_careful else 0.0
+        if is_careful:
+            chances -= top[:, None]  # type: ignore[index]
+        np.exp(np.clip(chances, -_LOG_RANGE, _LOG_RANGE, out=chances), out=chances)
+        total = chances @ np.ones(chances.shape[1])
+        log_total = np.log(total)
+        if np.abs(log_total).max() < _LOG_RANGE - 50:
+            break
+    chances *= (weights / total)[:, None]
+    return chances, top + log_total
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +94,11 @@ class Point:
     def _by_indicator(self) -> list[Array]:
         return [self.likelihood.sample.to_cells @ table for table in self.table]
 
-    def posterior(self, group: int, marks: Matrix) -> tuple[Array, Array]:
-        return normalise(marks @ self._by_indicator[group])
+    def posterior(self, group: int, marks: Matrix, weights: Array | float = 1.0) -> tuple[Array, Array]:
+        return normalise(marks, self._by_indicator[group], weights)
 
     def prior(self, group: int, density_rows: Array) -> tuple[Array, Array]:
-        return normalise(density_rows @ self.table[group, self.likelihood.cells :])
+        return normalise(density_rows, self.table[group, self.likelihood.cells :])
 
     def posteriors(self) -> Iterator[tuple[int, slice, Array]]:
         for piece in self.likelihood.pieces:
@@ -121,8 +128,7 @@ class Point:
         sample, sums = self.likelihood.sample, []
         for group, rows in piece:
             marks, weights = sample.indicators(rows), sample.weights[rows]
-            posterior, log_joint = self.posterior(group, marks)
-            posterior *= weights[:, None]
+            posterior, log_joint = self.posterior(group, marks, weights)
             density_rows, density_weights = sample.density_rows(rows)
             prior, log_total = self.prior(group, density_rows)
             value = weights @ log_joint - density_weights @ log_total
@@ -155,7 +161,7 @@ class Point:
         """(groups, nodes): each group's ability distribution, averaged over its covariates."""
         if self.likelihood.model.covariates:
             return self._expected[2][:, 0] / self.likelihood.sample.group_weights[:, None]
-        return normalise(self.table[:, -1].copy())[0]
+        return normalise(np.eye(len(self.table)), self.table[:, -1])[0]
 
     @cached_property
     def _log_prior(self) -> tuple[float, Array]:

@@ -49,6 +49,8 @@ class Model:
     covariates: int = 0
     common_slope: bool = False
     common_variance: bool = False
+    has_theme: bool = False
+    """The last factor is a nuisance: standard normal in every group, and independent of the others."""
     stiffness: float = 0.0
     """The penalty on a bent curve that turns back. Left free to wind, the curves of a few items that share a second
     dimension would trace that dimension out, and hide the very DIF that it causes."""
@@ -58,6 +60,15 @@ class Model:
     @property
     def groups(self) -> int:
         return len(self.contrasts)
+
+    @property
+    def measured(self) -> Array:
+        """(factors,) false for a theme."""
+        return np.arange(self.items.factors) < self.items.factors - self.has_theme
+
+    @property
+    def _correlated(self) -> tuple[Array, ...]:
+        return np.triu_indices(self.items.factors - self.has_theme, 1)
 
     @cached_property
     def _pairs(self) -> tuple[Array, ...]:
@@ -114,18 +125,23 @@ class Model:
         density_sd = np.concatenate(
             [np.repeat([priors.density, priors.variance], [factors, len(self._pairs[0])]), bend_sd]
         )
-        by_group = slice(factors if self.common_variance else None)
-        tilts = np.arange(density[-1] + 1, self.local_size)
+        order, measured = np.arange(len(density)), self.measured
+        is_free = np.concatenate([measured, measured[self._pairs[1]], np.tile(measured, len(priors.density_bends))])
+        by_group, bent = (
+            is_free & (order < (factors if self.common_variance else np.inf)),
+            is_free & (order >= first_bend),
+        )
+        tilts = np.arange(density[-1] + 1, self.local_size)[np.tile(measured, self.covariates)]
         dif_sd = np.array([priors.shift_dif, priors.slope_dif, 0, priors.shape_dif])[items.role[self.varying]]
 
         def section(design: Array, columns: sparse.sparray, sd: Array) -> tuple[sparse.sparray, Array]:
             return sparse.kron(sparse.coo_array(design), columns, format="coo"), np.tile(sd, design.shape[1])
 
-        correlations = factors * (factors - 1) // 2
+        correlations = len(self._correlated[0])
         return {
             "items": section(everyone, local[:, : items.size] @ tying, common_sd),
             "correlations": (sparse.coo_array((self.groups * self.local_size, correlations)), np.full(correlations, 9)),
-            "bends": section(everyone, local[:, density[first_bend:]], bend_sd),
+            "bends": section(everyone, local[:, density[bent]], density_sd[bent]),
             "groups": section(self.density_design, local[:, density[by_group]], density_sd[by_group]),
             "covariates": section(everyone, local[:, tilts], np.full(len(tilts), priors.density)),
             "dif": section(self.contrasts, local[:, self.varying], dif_sd),
@@ -209,7 +225,7 @@ class Model:
 
     def correlation(self, vector: Array) -> Array:
         matrix = np.zeros((self.items.factors,) * 2)
-        matrix[np.triu_indices(len(matrix), 1)] = vector[self.span["correlations"]]
+        matrix[self._correlated] = vector[self.span["correlations"]]
         return matrix + matrix.T + np.eye(len(matrix))
 
     def is_valid(self, vector: Array) -> bool:
@@ -241,7 +257,7 @@ class Model:
     def _by_correlation(self, vector: Array) -> Array:
         """(products, correlations): the one part of `local` that is not linear."""
         precision = np.linalg.inv(self.correlation(vector))
-        first, second = np.triu_indices(len(precision), 1)
+        first, second = self._correlated
         change = -precision[first, :, None] * precision[second, None, :]
         return self._product_coefficients(change + change.transpose(0, 2, 1)).T
 
