@@ -15,7 +15,7 @@ from itemlens.engines.arrays import Array, divide
 from itemlens.engines.links import graded, graded_start
 from itemlens.engines.splines import bends
 
-CURVE_TERMS = 4
+CURVE_TERMS = 6
 SMALLEST_PROPENSITY = 0.02
 _LINEAR_RIDGE, _CURVED_RIDGE = 0.1, 15.0
 _MOST_STEPS = 40
