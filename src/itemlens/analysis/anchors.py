@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from itemlens.analysis.screening import outlying
 from itemlens.engines.alignment import fewest_anchors
 from itemlens.engines.arrays import Array
 from itemlens.evidence import Evidence, Findings
 from itemlens.methods.base import Method, Run
+from itemlens.methods.outliers import outlying
 from itemlens.responses import Responses
 
 MOST_ROUNDS = 12

@@ -1,6 +1,7 @@
 """What the flagged items cost: in the gap between groups, in total score, and in pass rates."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from itemlens.responses import Responses
 
 _MODERATE_LOGITS = DELTA.moderate / DELTA_PER_LOGIT
 _UNINFORMATIVE_SE = 2.0
+_SIDES = np.array([[-1], [1]])
 
 
 class Interval(NamedTuple):
@@ -40,7 +42,7 @@ class Impact:
     flagged_items: int
     total_points: float
     gap_with_flagged: Interval | None = None
-    """Focal less reference mean ability, in within-group SDs, with every item taken as fair."""
+    """Focal less reference mean ability, in within-group SDs, as the total score shows it."""
     gap_without_flagged: Interval | None = None
     score_difference: Interval | None = None
     """What the focal group gains on the flagged items over equally able people of the reference group."""
@@ -85,16 +87,6 @@ def _with_doubt(interval: Interval, untied: Untied, findings: Findings, flagged:
         float(min(centre - margin, interval.estimate)),
         float(max(centre + margin, interval.estimate)),
     )
-
-
-def _gap(untied: Untied, focal: int) -> Interval:
-    ability, pair = untied.fit.nodes @ untied.direction(), [0, focal]
-    means = untied.densities[pair] @ ability
-    squares = (ability - means[:, None]) ** 2
-    sd = np.sqrt((untied.densities[pair] * squares).sum() / 2)
-    gap, values = (means[1] - means[0]) / sd, np.zeros_like(untied.densities)
-    values[pair] = np.array([[-1], [1]]) * ability / sd - gap * squares / (4 * sd**2)
-    return _interval(untied, gap, untied.through_densities(values))
 
 
 def _exposure(responses: Responses) -> Array:
@@ -146,37 +138,81 @@ def _cut_in_points(variable: VariableOutcome, responses: Responses) -> int | Non
     return int(np.clip(np.ceil(variable.settings.cut_score - given - 1e-9), 0, responses.answers.top_points.sum()))
 
 
+class _Quantity(NamedTuple):
+    value: float
+    gradient: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    untied: Untied
+    focal: int
+    scores: Array
+    derivatives: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        grouping, densities = self.untied.responses.grouping, self.untied.densities
+        return densities[self.focal] if grouping.values is None else overlap(densities, grouping.sizes)
+
+    @property
+    def difference(self) -> Array:
+        return self.scores[self.focal] - self.scores[0]
+
+    def total(self, counted: Array) -> _Quantity:
+        """The sum over items of `counted` times the focal group's gain in points."""
+        untied, pair = self.untied, [0, self.focal]
+        by_parameter, by_node = np.zeros_like(untied.parameters), np.zeros_like(untied.densities)
+        by_parameter[pair] = _SIDES * (self.derivatives[pair] @ self.weights) * counted[untied.fit.model.items.item_of]
+        by_node[self.focal] = counted @ self.difference
+        return _Quantity(by_node[self.focal] @ self.weights, untied.through_items(by_parameter) + untied.through_densities(by_node))
+
+    def gaps(self, flagged: Array, exposure: Array) -> tuple[Interval, Interval]:
+        """With the flagged items, the points that they give are read as ability, as a total score would read them."""
+        untied, pair = self.untied, [0, self.focal]
+        ability = untied.fit.nodes @ untied.direction()
+        means = untied.densities[pair] @ ability
+        centred = ability - means[:, None]
+        sd = np.sqrt((untied.densities[pair] * centred**2).sum() / 2)
+        gap, values = (means[1] - means[0]) / sd, np.zeros_like(untied.densities)
+        values[pair] = _SIDES * ability / sd - gap * centred**2 / (4 * sd**2)
+        gradient = untied.through_densities(values)
+        points_an_sd = (self.scores[pair] @ (untied.densities[pair] * centred)[..., None]).mean(axis=0)[:, 0] / sd
+        added = self.total(flagged * exposure * np.sign(points_an_sd) / max(exposure @ np.abs(points_an_sd), 1e-9))
+        return _interval(untied, gap + added.value, gradient + added.gradient), _interval(untied, gap, gradient)
+
+
 def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contrast) -> list[Impact]:
     responses, flagged = contrast.responses, flagged_mask(outcome, contrast)
     grouping = responses.grouping
     total = float(_exposure(variable.responses) @ variable.responses.answers.top_points)
-    named = [
-        (grouping.name, grouping.labels[0], label, int(own.sum()), total)
+    bare = [
+        Impact(grouping.name, grouping.labels[0], label, int(own.sum()), total)
         for label, own in zip(grouping.labels[1:], flagged, strict=True)
     ]
     try:
-        untied, tied = Untied.for_flags(outcome, contrast), Untied.of(outcome, contrast, np.zeros_like(flagged))
+        untied = Untied.for_flags(outcome, contrast)
     except FitError as error:
-        return [Impact(*names, note=str(error)) for names in named]
-    items, exposure, cut = untied.fit.model.items, _exposure(responses), _cut_in_points(variable, responses)
-    scores, derivatives = items.expected(untied.parameters, untied.fit.nodes, responses.answers.points)
+        return [replace(impact, note=str(error)) for impact in bare]
+    exposure, cut = _exposure(responses), _cut_in_points(variable, responses)
+    scores, derivatives = untied.fit.model.items.expected(untied.parameters, untied.fit.nodes, responses.answers.points)
     impacts, effects = [], Effects(responses, untied.fit, untied.precision.item_estimates)
-    for focal, (names, own) in enumerate(zip(named, flagged, strict=True), 1):
-        pair, difference = [0, focal], scores[focal] - scores[0]
-        weights = untied.densities[focal] if grouping.values is None else overlap(untied.densities, grouping.sizes)
-        by_parameter, by_node = np.zeros_like(untied.parameters), np.zeros_like(untied.densities)
-        by_parameter[pair] = np.array([[-1], [1]]) * (derivatives[pair] @ weights) * (own * exposure)[items.item_of]
-        by_node[focal] = (own * exposure) @ difference
-        gradient = untied.through_items(by_parameter) + untied.through_densities(by_node)
-        rates = [
-            None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut) for label in pair
-        ]
-        points = {responses.items[item]: float(difference[item] @ weights) for item in np.flatnonzero(own)}
-        difference_in_total = _with_doubt(
-            _interval(untied, by_node[focal] @ weights, gradient), untied, effects.findings(focal - 1), own, exposure
+    for focal, (impact, own) in enumerate(zip(bare, flagged, strict=True), 1):
+        comparison = _Comparison(untied, focal, scores, derivatives)
+        gained, points = _interval(untied, *comparison.total(own * exposure)), comparison.difference @ comparison.weights
+        with_flagged, without = comparison.gaps(own, exposure)
+        rates = [None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut) for label in (0, focal)]
+        impacts.append(
+            replace(
+                impact,
+                gap_with_flagged=with_flagged,
+                gap_without_flagged=without,
+                score_difference=_with_doubt(gained, untied, effects.findings(focal - 1), own, exposure),
+                item_points={responses.items[item]: float(points[item]) for item in np.flatnonzero(own)},
+                pass_reference=rates[0],
+                pass_focal=rates[1],
+            )
         )
-        gaps = _gap(tied, focal), _gap(untied, focal)
-        impacts.append(Impact(*names, *gaps, difference_in_total, points, *rates))  # type: ignore[arg-type]
     return impacts
 
 

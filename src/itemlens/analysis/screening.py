@@ -61,18 +61,6 @@ def _against_the_rest(responses: Responses) -> Array:
     return against
 
 
-def outlying(responses: Responses) -> Array:
-    """(comparisons, items) true where an item tells the groups apart far better than the others do.
-
-    Such an item would pull an ability scale onto the group itself, so a search for anchors starts without it.
-    """
-    mean, variance = responses.answers.moments(responses.group_counts)
-    gap = (mean[1:] - mean[0]) / np.sqrt((variance[1:] + variance[0]) / 2 + 0.01)
-    typical = [np.median(row[kept]) if kept.any() else 0 for row, kept in zip(gap, responses.comparable, strict=True)]
-    noise = np.sqrt(divide(1, responses.answered[1:]) + divide(1, responses.answered[0]))
-    return np.abs(gap) - np.abs(typical)[:, None] > 1.2 + 3 * noise
-
-
 def screen(responses: Responses) -> Screening:
     names, usable = responses.items, np.array(responses.comparable.any(axis=0))
     reasons = {names[item]: why_not_comparable(responses, None, item) for item in np.flatnonzero(~usable)}

@@ -10,6 +10,7 @@ from itemlens.engines.arrays import Array
 from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.precision import Precision
 from itemlens.methods.models import converged, label_densities, label_mixing, label_parameters
+from itemlens.methods.outliers import outlying
 from itemlens.responses import Responses
 
 
@@ -17,7 +18,8 @@ def flagged_mask(outcome: MethodOutcome, contrast: Contrast) -> Array:
     """(comparisons, items)"""
     flagged = {(row.focal, row.item) for row in outcome.pairwise if row.flagged}
     responses = contrast.responses
-    return np.array([[(focal, item) in flagged for item in responses.items] for focal in responses.grouping.labels[1:]])
+    focals = responses.grouping.labels[1:]
+    return np.array([[(focal, item) in flagged for item in responses.items] for focal in focals], dtype=bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,18 +28,13 @@ class Untied:
     precision: Precision
 
     @classmethod
-    def of(cls, outcome: MethodOutcome, contrast: Contrast, untied: Array) -> "Untied":
-        responses = contrast.responses
-        model = outcome.method.model(responses)
-        return cls(responses, converged(responses, model, untied & responses.comparable))
-
-    @classmethod
     def for_flags(cls, outcome: MethodOutcome, contrast: Contrast, also: int | None = None) -> "Untied":
         """Items outside the user's anchors are untied too, since the user did not vouch for them."""
-        untied = flagged_mask(outcome, contrast) | (~contrast.anchors.mask & (contrast.anchors.ending == "given"))
+        responses, anchors = contrast.responses, contrast.anchors
+        untied = flagged_mask(outcome, contrast) | (~anchors.mask if anchors.ending == "given" else outlying(responses))
         if also is not None:
             untied[:, also] = True
-        return cls.of(outcome, contrast, untied)
+        return cls(responses, converged(responses, outcome.method.model(responses), untied & responses.comparable))
 
     @property
     def fit(self) -> Fit:

@@ -16,6 +16,7 @@ from itemlens.parallel import slices
 SPARSE_BELOW = 0.1
 """The share of cells answered below which sparse storage is smaller and faster."""
 _BLOCK_ENTRIES = 1 << 17
+_KEPT_MARKS = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,16 +143,30 @@ class Answers:
 
     def indicators(self, rows: Array | slice) -> Matrix:
         """A matrix X, whose last column is 1, such that X @ `to_cells` marks the cells that these people chose."""
+        if not self.is_sparse:
+            return (self._marked(self.codes[rows]) if self._all_marked is None else self._all_marked[rows]).astype(
+                float
+            )
         codes = self.codes[rows]
-        if self.is_sparse:
-            cells = self.first_cell[codes.indices] + codes.data - 1
-            chosen = sparse.csr_array((np.ones(len(cells)), cells, codes.indptr), (codes.shape[0], len(self.points)))
-            return sparse.hstack([chosen, sparse.csr_array(np.ones((codes.shape[0], 1)))], format="csr")
+        cells = self.first_cell[codes.indices] + codes.data - 1
+        ends = codes.indptr[1:]
+        entries = (
+            np.ones(len(cells) + len(ends)),
+            np.insert(cells, ends, len(self.points)),
+            codes.indptr + np.arange(len(ends) + 1),
+        )
+        return sparse.csr_array(entries, shape=(len(ends), len(self.points) + 1))
+
+    def _marked(self, codes: Array) -> Array:
         items, wanted = self._columns
+        marks = np.ones((len(codes), len(items) + 1), np.uint8)
         one_each = np.array_equal(items, np.arange(self.items))
-        marks = np.ones((len(codes), len(items) + 1))
         marks[:, :-1] = (codes if one_each else np.take(codes, items, axis=1)) == wanted
         return marks
+
+    @cached_property
+    def _all_marked(self) -> Array | None:
+        return self._marked(self.codes) if self.people * len(self._columns[0]) <= _KEPT_MARKS else None
 
     @cached_property
     def to_cells(self) -> sparse.csr_array:
@@ -176,7 +191,8 @@ class Answers:
         """For each cell, the sum of (people, columns) values over the people who chose it."""
         total = np.zeros((person_values.shape[1], self.to_cells.shape[0]))
         for rows in self.blocks():
-            total += dense(person_values[rows].T @ self.indicators(rows))
+            own = person_values if rows.stop - rows.start == self.people else person_values[rows]
+            total += dense(own.T @ self.indicators(rows))
         return self.from_indicators(total).T
 
     def from_indicators(self, sums: Array) -> Array:

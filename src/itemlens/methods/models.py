@@ -17,6 +17,7 @@ from itemlens.engines.links import Family
 from itemlens.engines.splines import bends
 from itemlens.errors import FitError, listing
 from itemlens.methods.covariates import covariate_basis
+from itemlens.methods.outliers import outlying
 from itemlens.responses import Responses
 
 FEWEST_ITEMS = 3
@@ -122,7 +123,9 @@ def fitted(responses: Responses, spec: ModelSpec, free: Array) -> Precision:
     model, sample = responses.remember(("model", spec), lambda: build(responses, spec))
     fits: dict[bytes, Precision] = responses.remember(("fits", spec), dict)
     if free.tobytes() not in fits:
-        nearest = min((known.fit for known in fits.values()), key=lambda fit: (fit.free != free).sum(), default=None)
+        # A fit that tied an outlying item may have lost the ability scale, and is no place to start from.
+        sound = [own.fit for own in fits.values() if not (free & ~own.fit.free & outlying(responses)).any()]
+        nearest = min(sound, key=lambda fit: (fit.free != free).sum(), default=None)
         fit = estimate(model, sample, free.copy(), exact=spec.kind == "ml", start=nearest)
         if not np.isfinite(fit.point.objective):
             raise FitError("The item response model has no finite likelihood on these data.")

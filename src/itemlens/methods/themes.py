@@ -15,6 +15,7 @@ from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.fit_indices import pair_moments
 from itemlens.errors import FitError
 from itemlens.methods.models import ModelSpec, converged, label_densities
+from itemlens.methods.outliers import outlying
 from itemlens.responses import Responses
 
 _MOST_ITEMS = 40
@@ -54,15 +55,15 @@ def _candidates(responses: Responses, fit: Fit) -> list[tuple[int, ...]]:
 
 
 def _best(responses: Responses, spec: ModelSpec) -> ModelSpec:
-    tied = np.zeros_like(responses.comparable)
-    fit = converged(responses, spec, tied).fit
+    free = outlying(responses)
+    fit = converged(responses, spec, free).fit
     gap = np.ptp(label_densities(responses, fit) @ fit.nodes, axis=0).max()
     best, merit = spec, fit.point.objective
     for theme in _candidates(responses, fit) if gap > _LEAST_GAP else []:
         with suppress(FitError):
             themed = replace(spec, theme=theme)
             # The price is that of the Bayesian information criterion.
-            own = converged(responses, themed, tied).fit.point.objective - len(theme) * np.log(responses.people) / 2
+            own = converged(responses, themed, free).fit.point.objective - len(theme) * np.log(responses.people) / 2
             best, merit = (themed, own) if own > merit else (best, merit)
     return best
 

@@ -39,7 +39,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shown = (wording.signed, wording.with_interval, wording.p_value, wording.capital, counted, listing)
+    shown = (wording.signed, wording.p_value, wording.capital, counted, listing)
     environment.filters |= {function.__name__: function for function in shown}
     environment.globals |= {"span": wording.span, "version": itemlens.__version__}
     return environment

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, REVIEW, Row
-from itemlens.analysis.impact import Impact, Interval, impacts_of
+from itemlens.analysis.impact import Impact, impacts_of
 from itemlens.analysis.outcomes import VariableOutcome
 from itemlens.errors import counted, listing
 from itemlens.io.table import as_number
@@ -33,13 +33,6 @@ def signed(value: float | None, digits: int = 2) -> str:
 
 def span(low: float | None, high: float | None, digits: int = 2) -> str:
     return "" if low is None else f"{signed(low, digits)} to {signed(high, digits)}"
-
-
-def with_interval(interval: Interval | None, unit: float = 1, digits: int = 2) -> str:
-    if interval is None:
-        return ""
-    estimate, low, high = (None if value is None else value * unit for value in interval)
-    return signed(estimate, digits) + ("" if low is None else f" ({span(low, high, digits)})")
 
 
 def p_value(p: float | None) -> str:

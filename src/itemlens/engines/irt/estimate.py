@@ -15,11 +15,10 @@ from scipy.sparse.linalg import splu
 from itemlens.engines.arrays import Array
 from itemlens.engines.irt.grid import Grid
 from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL, FullInformation, positive_inverse
-from itemlens.engines.irt.items import SLOPE
 from itemlens.engines.irt.likelihood import Likelihood, Point
 from itemlens.engines.irt.model import Model
 from itemlens.engines.irt.sample import Sample
-from itemlens.engines.links import graded_start
+from itemlens.engines.irt.start import starting_vector
 from itemlens.parallel import announce, checkpoint
 
 Solver = Callable[[Array], Array]
@@ -66,7 +65,7 @@ def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit 
     `exact` is for parameters and likelihoods that are reported. Tests by one-step estimates need fewer digits.
     """
     if start is None:
-        vector = _starting_vector(model, sample)
+        vector = starting_vector(model, sample, free)
         factors = model.items.factors
         standard = np.zeros((1, factors)), np.eye(factors)[None], np.ones(1)
         grid = Grid.covering(*standard, 1.3 * _peak_information(model, sample, vector), exact)
@@ -183,33 +182,6 @@ def _newton_solver(point: Point, active: Array) -> Solver:
 def sparse_solver(matrix: sparse.sparray) -> Solver:
     options = {"SymmetricMode": True}
     return splu(sparse.csc_array(matrix), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
-
-
-def _starting_vector(model: Model, sample: Sample) -> Array:
-    """Slopes from item-rest correlations and thresholds from category counts, by the normal-ogive identities."""
-    items, answers = model.items, sample.answers
-    loading = np.clip(1.4 * answers.rest_correlations, -0.6, 0.9)
-    if (loading < 0).mean() > 0.3:
-        loading = np.where(loading < 0, -0.3, 0.5)  # opposite items cancel in the rest score, which hides their size
-    slope = 1.7 * loading / np.sqrt(1 - loading**2)
-    local = np.zeros(items.size)
-    local[items.role == SLOPE] = (slope / items.loads.sum(axis=1))[items.item_of[items.role == SLOPE]]
-    for kind in items.kinds:
-        counts = answers.cell_counts[kind.cells]
-        intercept, gaps = graded_start(counts, np.sqrt(1 + slope[kind.items, None] ** 2 / 2.9))
-        shapes = kind.parameters[:, kind.terms.shape[1] :]
-        if kind.family == "gpcm":
-            log_odds = np.log((counts + 0.5) / (counts[:, :1] + 0.5))
-            intercept = log_odds[:, 1]
-            local[shapes] = log_odds[:, 2:] - np.arange(2, counts.shape[1]) * intercept[:, None]
-            local[kind.parameters[:, 1 : kind.terms.shape[1]]] /= np.sqrt(counts.shape[1] - 1)
-        elif kind.family == "graded":
-            local[shapes] = gaps
-        local[kind.parameters[:, 0]] = intercept - 0.4 * (kind.family == "3pl")
-    vector = model.prior_mean.copy()
-    vector[model.span["items"]] += np.bincount(model.item_column, local) / np.bincount(model.item_column)
-    vector[model.span["correlations"]] = 0.3
-    return vector
 
 
 def _peak_information(model: Model, sample: Sample, vector: Array) -> Array:

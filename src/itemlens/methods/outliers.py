@@ -1,0 +1,35 @@
+"""Spot, without any model, the items that tell the groups apart far better than the rest do.
+
+Tied across groups, such an item can pull an ability scale onto the group itself, after which every other item looks
+unfair and it does not. So searches for anchors start without these items, which may return if they prove fair.
+"""
+
+import numpy as np
+
+from itemlens.engines.arrays import Array, divide
+from itemlens.responses import Responses
+
+_GROSS_SDS = 0.35
+
+
+def _outlying(responses: Responses) -> Array:
+    mean, variance = responses.answers.moments(responses.group_counts)
+    gaps = (mean[1:] - mean[0]) / np.sqrt((variance[1:] + variance[0]) / 2 + 0.01)
+    noise = np.sqrt(divide(1, responses.answered[1:]) + divide(1, responses.answered[0]))
+    found = np.zeros_like(responses.comparable)
+    for scale in responses.loads.T:
+        # Impact alone gives each item a gap in proportion to how well it measures ability.
+        loading = np.zeros(len(scale))
+        loading[scale] = responses.answers.select(scale).rest_correlations
+        loading = np.where(loading < -0.1, -1, 1) * np.maximum(np.abs(loading), 0.15)
+        for row, gap, error, comparable in zip(found, gaps, noise, responses.comparable & scale, strict=True):
+            if comparable.sum() > 2:
+                excess = np.abs(gap - loading * np.median((gap / loading)[comparable])) - 2.5 * error
+                worst = np.argsort(np.where(comparable, -excess, np.inf), kind="stable")[: comparable.sum() // 3]
+                row[worst] |= excess[worst] > _GROSS_SDS
+    return found
+
+
+def outlying(responses: Responses) -> Array:
+    """(comparisons, items)"""
+    return responses.remember("outlying", lambda: _outlying(responses))
