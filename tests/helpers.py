@@ -47,7 +47,9 @@ def row_of(result, item, method=None, **wanted):
 
 
 def close(actual, expected, atol=0.0, rtol=0.0):
-    actual, expected = (np.asarray(own.to_numpy() if hasattr(own, "to_numpy") else own, float) for own in (actual, expected))
+    actual, expected = (
+        np.asarray(own.to_numpy() if hasattr(own, "to_numpy") else own, float) for own in (actual, expected)
+    )
     np.testing.assert_allclose(actual, expected, atol=atol, rtol=rtol)
 
 
@@ -67,5 +69,9 @@ def command(capsys, *arguments):
 
 def process(*arguments, **options):
     return subprocess.Popen(
-        [sys.executable, "-m", "itemlens", *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+        [sys.executable, "-m", "itemlens", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
     )

@@ -9,7 +9,9 @@ import itemlens
 @pytest.fixture(params=["latent", "mh", "logistic"])
 def run(shared, request):
     def run(name, **settings):
-        return itemlens.analyze(shared / f"data/awkward/{name}.csv", group="g", reference="R", method=request.param, **settings)
+        return itemlens.analyze(
+            shared / f"data/awkward/{name}.csv", group="g", reference="R", method=request.param, **settings
+        )
 
     return run
 
@@ -22,7 +24,9 @@ def test_clean(run):
     assert flagged(run("clean")) == ["i3"]
 
 
-@pytest.mark.parametrize(("name", "note"), [("coded_1_2", "coded from 1"), ("label_case", '"f" (120)'), ("label_space", "120 labels")])
+@pytest.mark.parametrize(
+    ("name", "note"), [("coded_1_2", "coded from 1"), ("label_case", '"f" (120)'), ("label_space", "120 labels")]
+)
 def test_same_as_clean_with_a_note(run, name, note):
     result = run(name)
     assert result.table.equals(run("clean").table)

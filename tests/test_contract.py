@@ -52,7 +52,9 @@ def test_group_swap_flips_the_sign(name):
     is_clear = table["effect"].abs() > 2 * table["se"]
     assert ((swapped["effect"] * table["effect"]).filter(is_clear) < 0).all()
     unfair = unfair_items(SAMPLE)[0]
-    assert swapped.filter(item=unfair)["decision", "higher_for"].equals(table.filter(item=unfair)["decision", "higher_for"])
+    assert swapped.filter(item=unfair)["decision", "higher_for"].equals(
+        table.filter(item=unfair)["decision", "higher_for"]
+    )
 
 
 def test_any_number_of_jobs(name):
@@ -103,7 +105,9 @@ def test_three_groups_with_missing_answers_and_booklets(name):
 def test_any_small_table_gives_a_valid_result_or_our_error(name, seed, people, items, missing, groups):
     rng = np.random.default_rng(seed)
     top = rng.integers(1, 4 if Feature.ORDERED in REGISTRY[name].supports else 2, items)
-    scores = rng.binomial(top, 1 / (1 + np.exp(rng.normal(0, 2, items) - rng.normal(0, 2) * rng.normal(size=(people, 1)))))
+    scores = rng.binomial(
+        top, 1 / (1 + np.exp(rng.normal(0, 2, items) - rng.normal(0, 2) * rng.normal(size=(people, 1))))
+    )
     scores = np.where(rng.random(scores.shape) < missing, np.nan, scores)
     data = pl.DataFrame(scores).with_columns(g=rng.integers(groups, size=people))
     try:

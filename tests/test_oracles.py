@@ -21,12 +21,20 @@ R = json.loads((ORACLES / "irt.json").read_text())
 def agrees(fit, expected, columns, atol=0.01):
     close(fit.log_likelihood, expected["log_likelihood"], 0.02)
     for ours, theirs in columns.items():
-        close(fit.parameters[ours].fill_null(0), [0 if value in (None, "NA") else value for value in expected["items"][theirs]], atol)
+        close(
+            fit.parameters[ours].fill_null(0),
+            [0 if value in (None, "NA") else value for value in expected["items"][theirs]],
+            atol,
+        )
 
 
 def fit_agrees(fit, expected):
     close([fit.statistics[name] for name in ("m2", "df")], [expected["M2"], expected["df"]], 0.05)
-    close([fit.statistics[name] for name in ("rmsea", "cfi", "tli")], [expected[name] for name in ("RMSEA", "CFI", "TLI")], 0.001)
+    close(
+        [fit.statistics[name] for name in ("rmsea", "cfi", "tli")],
+        [expected[name] for name in ("RMSEA", "CFI", "TLI")],
+        0.001,
+    )
 
 
 def test_two_parameter():
@@ -101,7 +109,12 @@ def test_ordered_likelihood_ratios():
 
 @pytest.mark.parametrize("design", ["weights", "clusters"])
 def test_weighted_logistic_agrees_with_survey(design):
-    settings = {"reference": 0, "purify": False, "weight": "weight", "cluster": "school" if design == "clusters" else None}
+    settings = {
+        "reference": 0,
+        "purify": False,
+        "weight": "weight",
+        "cluster": "school" if design == "clusters" else None,
+    }
     table = itemlens.analyze(DATA, "b?", "group", method="logistic", **settings).tables["logistic"]
     for name, expected in R["survey"][design].items():
         close(table[name], expected, 1e-5, rtol=5e-4)  # survey multiplies by n / (n - 1)
@@ -120,7 +133,9 @@ def test_mantel_haenszel_and_logistic_agree_with_statsmodels(anchors):
     logistic = analyzed(sample, anchor=sample.settings["items"][:anchors], method="logistic")
     for item, answer in enumerate(scores.T):
         total = scores[:, :anchors].sum(axis=1) + answer * (item >= anchors)
-        tables = [np.histogram2d(focal[total == k], 1 - answer[total == k], 2, [[0, 1]] * 2)[0] for k in np.unique(total)]
+        tables = [
+            np.histogram2d(focal[total == k], 1 - answer[total == k], 2, [[0, 1]] * 2)[0] for k in np.unique(total)
+        ]
         strata = sm.stats.StratifiedTable([table for table in tables if table.sum() > 1])
         expected = [-2.35 * strata.logodds_pooled, 2.35 * strata.logodds_pooled_se, strata.test_null_odds().statistic]
         close(result["effect", "se", "statistic"][item], [expected], 1e-8)
@@ -128,20 +143,33 @@ def test_mantel_haenszel_and_logistic_agree_with_statsmodels(anchors):
         matched, full = (sm.Logit(answer, design[:, :width]).fit(disp=0) for width in (2, 4))
         close(logistic.table["statistic"][item], 2 * (full.llf - matched.llf), 1e-6)
         row = logistic.tables["logistic"][item]
-        close(row["intercept", "score", "group", "interaction", "group_se", "interaction_se"], [[*full.params, *full.bse[2:]]], 1e-4)
+        close(
+            row["intercept", "score", "group", "interaction", "group_se", "interaction_se"],
+            [[*full.params, *full.bse[2:]]],
+            1e-4,
+        )
 
 
 def test_logistic_on_a_given_ability_agrees_with_statsmodels():
     sample = simulated(design="confounded", items=1, effect=0.4)
-    answer, focal, ability = sample.data["studied1"].to_numpy(), sample.data["group"].to_numpy() == "focal", sample.data["ability"].to_numpy()
+    answer, focal, ability = (
+        sample.data["studied1"].to_numpy(),
+        sample.data["group"].to_numpy() == "focal",
+        sample.data["ability"].to_numpy(),
+    )
     design = np.column_stack([np.ones(len(focal)), ability, focal, ability * focal])
     matched, full = (sm.Logit(answer, design[:, :width]).fit(disp=0) for width in (2, 4))
-    close(analyzed(sample, method="logistic", covariates=None).table["statistic"], 2 * (full.llf - matched.llf), rtol=1e-3)
+    close(
+        analyzed(sample, method="logistic", covariates=None).table["statistic"], 2 * (full.llf - matched.llf), rtol=1e-3
+    )
 
 
 def test_ordered_and_generalised_mantel_against_plain_loops():
     sample = simulated(people=1500, items=6, model="graded", groups=3, gap=0.5, dif_items=1)
-    scores, group = arrays(sample)[0], sample.data["group"].replace({"reference": 0, "focal1": 1, "focal2": 2}).cast(int).to_numpy()
+    scores, group = (
+        arrays(sample)[0],
+        sample.data["group"].replace({"reference": 0, "focal1": 1, "focal2": 2}).cast(int).to_numpy(),
+    )
     result, total, answer = analyzed(sample, method="mh", purify=False), scores.sum(axis=1), scores[:, 0]
     excess, covariance, difference, people, top, bottom = np.zeros(2), np.zeros((2, 2)), 0, 0, 0, 0
     for k in np.unique(total):
@@ -162,8 +190,12 @@ def test_rmsd_against_a_plain_computation():
     sample = simulated(people=2000, items=8, gap=0.6, dif_items=1, dif=1.5)
     (scores, focal), fit = arrays(sample), itemlens.fit(sample.data, **sample.settings)
     result, nodes = analyzed(sample, method="rmsd"), np.linspace(-7, 7, 281)
-    curves = expit(fit.parameters["intercept"].to_numpy()[:, None] + fit.parameters["slope"].to_numpy()[:, None] * nodes)
-    for group, (name, (mean, variance)) in enumerate(zip(("reference", "focal"), fit.population["estimate"].to_numpy().reshape(2, 2), strict=True)):
+    curves = expit(
+        fit.parameters["intercept"].to_numpy()[:, None] + fit.parameters["slope"].to_numpy()[:, None] * nodes
+    )
+    for group, (name, (mean, variance)) in enumerate(
+        zip(("reference", "focal"), fit.population["estimate"].to_numpy().reshape(2, 2), strict=True)
+    ):
         own, density = scores[focal == group], norm.pdf(nodes, mean, np.sqrt(variance))
         posterior = np.exp(own @ np.log(curves) + (1 - own) @ np.log1p(-curves)) * density
         posterior /= posterior.sum(axis=1, keepdims=True)

@@ -47,7 +47,9 @@ def test_mirt_264_anchor_search_is_bounded(items, ending):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_mirt_145_likelihood_ratio_is_never_negative(seed):
-    table = analyzed(simulated(seed, people=120, items=6, model="3pl", dif_items=1, dif=2), method="irt-lrt:binary=3pl").table
+    table = analyzed(
+        simulated(seed, people=120, items=6, model="3pl", dif_items=1, dif=2), method="irt-lrt:binary=3pl"
+    ).table
     assert (table["statistic"].drop_nulls() >= 0).all()
     assert table.filter(pl.col("statistic").is_null())["note"].null_count() == 0
 
@@ -92,7 +94,9 @@ def test_mirt_180_weakly_chained_booklets():
     data, difficulty = chained(2)
     fit = itemlens.fit(data, "q*", group="grade", reference=0, model="rasch")
     assert fit.converged
-    assert (np.abs(fit.parameters["difficulty"].to_numpy() - difficulty) < 4 * fit.parameters["difficulty_se"].to_numpy()).all()
+    assert (
+        np.abs(fit.parameters["difficulty"].to_numpy() - difficulty) < 4 * fit.parameters["difficulty_se"].to_numpy()
+    ).all()
     assert "unlinked" not in " ".join(fit.notes)
     assert "5 unlinked sets" in " ".join(itemlens.fit(chained(0)[0], "q*").notes)
 
@@ -124,7 +128,10 @@ def test_difr_nagelkerke_change_does_not_underflow():
 def test_lordif_every_item_flagged_still_ends():
     sample = simulated(people=20_000, items=4)
     rng, focal = np.random.default_rng(0), sample.data["group"].to_numpy() == "focal"
-    moved = {name: np.where(focal & (rng.random(20_000) < 0.2 * k + 0.1), k % 2, sample.data[name]) for k, name in enumerate(sample.settings["items"])}
+    moved = {
+        name: np.where(focal & (rng.random(20_000) < 0.2 * k + 0.1), k % 2, sample.data[name])
+        for k, name in enumerate(sample.settings["items"])
+    }
     result = analyzed(sample, sample.data.with_columns(**moved), method="mh")
     assert result.table["flagged"].all()
     assert result.table["anchor"].sum() == 2
@@ -135,6 +142,10 @@ def test_mirt_weights_survive_the_refit():
     sample = simulated(people=800, items=6, dif_items=1)
     copies = np.random.default_rng(0).integers(1, 4, 800)
     weighted = itemlens.fit(sample.data.with_columns(w=copies), "item*", weight="w")
-    close(weighted.parameters["slope"], itemlens.fit(sample.data[np.repeat(np.arange(800), copies)], "item*").parameters["slope"], 1e-3)
+    close(
+        weighted.parameters["slope"],
+        itemlens.fit(sample.data[np.repeat(np.arange(800), copies)], "item*").parameters["slope"],
+        1e-3,
+    )
     with pytest.raises(itemlens.InputError, match="irt-lrt does not support weights"):
         analyzed(sample, sample.data.with_columns(w=copies), weight="w", method="irt-lrt")

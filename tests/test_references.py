@@ -53,7 +53,9 @@ def test_purified_mantel_haenszel(shared, name):
 
 def test_ordered_score_methods(shared):
     expected = reference(shared, "anxiety_gender")
-    result = itemlens.analyze(shared / "data/anxiety.csv", "R1:R29", "gender", reference="male", purify=False, method="mh,logistic")
+    result = itemlens.analyze(
+        shared / "data/anxiety.csv", "R1:R29", "gender", reference="male", purify=False, method="mh,logistic"
+    )
     close(rows_of(result, "mh")["statistic"], expected["mantel_chi2"], 1e-3)
     close(rows_of(result, "logistic")["statistic"], expected["ordinal_logistic_2df"], 1e-3)
     close(result.tables["logistic"]["uniform_statistic"], expected["ordinal_logistic_uniform"], 1e-3)
@@ -105,7 +107,9 @@ def test_raw_and_long_answers_equal_scored_ones(shared):
     assert itemlens.analyze(raw, "Item*", "gender", reference="male", key=key).table.equals(scored.table)
     long = raw.with_row_index("person").unpivot(index=["person", "gender"], variable_name="item")
     for answers in (long, long.drop_nulls()):
-        same_results(itemlens.analyze(answers, group="gender", reference="male", key=key, long="person,item,value"), scored)
+        same_results(
+            itemlens.analyze(answers, group="gender", reference="male", key=key, long="person,item,value"), scored
+        )
 
 
 def confounded(shared, method):
@@ -116,7 +120,9 @@ def confounded(shared, method):
 def test_causal_forest(shared):
     expected, result = reference(shared, "confounded_causal_forest").mean(), confounded(shared, "separable-forest")
     close(result.tables["separable_forest"]["intercept", "slope"], expected["intercept", "slope"], 0.004)
-    close(result.tables["separable_forest"]["intercept_se", "slope_se"], expected["intercept_se", "slope_se"], rtol=0.05)
+    close(
+        result.tables["separable_forest"]["intercept_se", "slope_se"], expected["intercept_se", "slope_se"], rtol=0.05
+    )
     close(result.table["statistic"], expected["F"], rtol=0.1)
 
 
@@ -139,7 +145,13 @@ REAL_FILES = {
     "verbal": {"items": "S*", "group": "Gender", "continuous": "Anger"},
     "anxiety": {"items": "R1:R29", "group": ["age", "gender", "education"]},
     "timss_austria": {"items": "M0*", "group": "sex", "weight": "weight", "jk_zone": "jk_zone", "jk_rep": "jk_rep"},
-    "pisa2000_reading": {"items": "R*", "group": "female", "weight": "W_FSTUWT", "replicate_weights": "W_FSTR*", "fay": 0.5},
+    "pisa2000_reading": {
+        "items": "R*",
+        "group": "female",
+        "weight": "W_FSTUWT",
+        "replicate_weights": "W_FSTR*",
+        "fay": 0.5,
+    },
     "pisa_math": {"items": "M*", "group": "migra", "continuous": "hisei", "cluster": "idschool"},
     "pirls": {"items": "R*", "group": "country", "missing": 9, "weight": "studwgt"},
 }

@@ -165,7 +165,9 @@ class _Comparison:
         by_parameter, by_node = np.zeros_like(untied.parameters), np.zeros_like(untied.densities)
         by_parameter[pair] = _SIDES * (self.derivatives[pair] @ self.weights) * counted[untied.fit.model.items.item_of]
         by_node[self.focal] = counted @ self.difference
-        return _Quantity(by_node[self.focal] @ self.weights, untied.through_items(by_parameter) + untied.through_densities(by_node))
+        return _Quantity(
+            by_node[self.focal] @ self.weights, untied.through_items(by_parameter) + untied.through_densities(by_node)
+        )
 
     def gaps(self, flagged: Array, exposure: Array) -> tuple[Interval, Interval]:
         """With the flagged items, the points that they give are read as ability, as a total score would read them."""
@@ -199,9 +201,15 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
     impacts, effects = [], Effects(responses, untied.fit, untied.precision.item_estimates)
     for focal, (impact, own) in enumerate(zip(bare, flagged, strict=True), 1):
         comparison = _Comparison(untied, focal, scores, derivatives)
-        gained, points = _interval(untied, *comparison.total(own * exposure)), comparison.difference @ comparison.weights
+        gained, points = (
+            _interval(untied, *comparison.total(own * exposure)),
+            comparison.difference @ comparison.weights,
+        )
         with_flagged, without = comparison.gaps(own, exposure)
-        rates = [None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut) for label in (0, focal)]
+        rates = [
+            None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut)
+            for label in (0, focal)
+        ]
         impacts.append(
             replace(
                 impact,

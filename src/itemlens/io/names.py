@@ -111,8 +111,8 @@ def header_position(rows: Sequence[Sequence[object]], wanted: Sequence[str]) -> 
         cells = [tidy(cell) for cell in row]
         names = Names(cells, "")
         specs = [part for spec in names.parts(wanted) if spec != "*" for part in {spec, *spec.split("*")} if part]
-        found = sum(bool(names.matching(spec)) for spec in specs)
-        return found, len({cell for cell in cells if cell})
+        found = {cells[position] for spec in specs for position in names.matching(spec)}
+        return len(found), len({cell for cell in cells if cell})
 
     merits = [merit(row) for row in rows]
     best = max(merits)

@@ -38,6 +38,8 @@ def _item_columns(table: Table, settings: DataSettings, taken: list[str]) -> lis
         if spec in table.names and table.names.one(spec, "--items") in taken:
             raise InputError(f"{quoted(spec)} is named both as an item and in another role. Leave it out of --items.")
     items = [name for name in table.names.find(specs, "--items") if name not in taken]
+    if not settings.items:
+        items.sort(key=table.header.index)
     if not items:
         raise InputError(f"{table.place} has no item columns beside {listing(taken)}. Name them with --items.")
     return items

@@ -30,8 +30,9 @@ class _Display:
                 self.noticed.add(stage)
                 print(stage, file=sys.stderr, flush=True)
             return
-        # The steps inside a counted stage are less informative than the count.
-        if stage != self.stage and self.done < self.total - 1 and self.done > self.counting_since[1]:
+        # The steps inside a counted stage say less than its count, unless that has yet to move.
+        is_counting = self.done < self.total - 1 and (not total or self.done > self.counting_since[1])
+        if stage != self.stage and is_counting:
             return
         if stage != self.stage or done < self.done:
             self.counting_since = time.monotonic(), done

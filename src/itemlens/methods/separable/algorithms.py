@@ -131,6 +131,7 @@ class SeparableBart(SeparableMethod):
             weights=weights,
             seed=studied.seed,
             settings=sampler,
+            stage="Sampling chains",
         )
         draws, mass = sampled.draws.reshape(-1, len(grid)) * np.ptp(studied.points), weights.sum(axis=0) / weights.sum()
         p, average = _two_sided(draws), draws @ mass

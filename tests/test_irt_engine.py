@@ -1,0 +1,120 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import analyzed, close, row_of, simulated
+
+import itemlens
+from itemlens.engines.irt.precision import Precision
+from itemlens.io.read import read
+from itemlens.methods.models import FLEXIBLE, ModelSpec, fitted
+from itemlens.settings import Settings
+
+
+def responses_of(sample, data=None, **settings):
+    return read(sample.data if data is None else data, Settings(**sample.settings | settings))
+
+
+MODELS = {
+    "flexible, graded": ({"model": "graded", "categories": 4, "missing": 0.1}, FLEXIBLE),
+    "continuous": ({"groups": 0}, FLEXIBLE),
+    "guessing": ({"model": "3pl", "groups": 3}, ModelSpec("ml", ("3pl",) * 6)),
+    "partial credit, one slope": (
+        {"model": "gpcm", "categories": 3},
+        ModelSpec("ml", ("gpcm",) * 6, common_slope=True),
+    ),
+    "theme": ({}, ModelSpec("plain", theme=(0, 1, 2), covariates="linear")),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_gradient_and_information_are_the_objectives_derivatives(name):
+    scenario, spec = MODELS[name]
+    sample = simulated(people=400, items=6, gap=0.5, **scenario)
+    data = sample.data.with_columns(x=np.random.default_rng(0).normal(size=400))
+    responses = responses_of(sample, data, covariates="x" if spec.theme else None)
+    fit = fitted(responses, spec, responses.comparable & (np.arange(6) == 0)).fit
+    step = np.random.default_rng(1).normal(size=len(fit.point.vector)) * 1e-5
+    point = fit.point.likelihood.at(fit.point.vector + 3000 * step[::-1])
+    above, below = (point.likelihood.at(point.vector + sign * step) for sign in (1, -1))
+    close(point.gradient @ step, (above.objective - below.objective) / 2, rtol=1e-5)
+    hessian = Precision(type(fit)(point, fit.free, True, 0))._hessian
+    close(hessian @ step, (below.gradient - above.gradient) / 2, 1e-7)
+
+
+def test_itemwise_information_is_close_to_the_full_one_in_a_long_test():
+    responses = responses_of(simulated(people=1500, items=60, gap=0.7, dif_items=5))
+    fit = fitted(responses, FLEXIBLE, responses.comparable & (np.arange(60) >= 8)).fit
+    full, itemwise = (Precision(fit, None, most).item_estimates for most in (100, 10))
+    close([own.se for own in itemwise], [own.se for own in full], rtol=0.06)
+    assert max(np.abs((a.values - b.values) / a.se).max() for a, b in zip(full, itemwise, strict=True)) < 0.25
+
+
+def test_four_factors_are_recovered():
+    sample = simulated(people=4000, items=20, factors=4, correlation=0.5)
+    fit = itemlens.fit(sample.data, factors=sample.settings["factors"])
+    slopes = fit.parameters.select(pl.sum_horizontal("^slope_F.$"), se=pl.sum_horizontal("^slope_F._se$")).to_numpy()
+    errors = (slopes[:, 0] - sample.truth["slope"].to_numpy()) / slopes[:, 1]
+    assert fit.converged
+    assert np.abs(errors).max() < 3.5
+    assert 0.5 < errors.std() < 1.5
+    correlations = fit.population.filter(pl.col("parameter").str.starts_with("correlation"))
+    assert ((correlations["estimate"] - 0.5).abs() < 3.5 * correlations["se"]).all()
+    assert fit.statistics["p"] > 0.001
+
+
+def test_scores_are_finite_for_perfect_patterns():
+    sample = simulated(people=500, items=5, model="graded", categories=3, highest_slope=3.5)
+    scores = itemlens.fit(sample.data, "item*").scores
+    total = sample.data.select(pl.sum_horizontal("^item.*$")).to_series()
+    assert {0, 10} <= set(total)
+    assert np.abs(scores.drop("row").to_numpy()).max() < 6
+    assert scores["wle"][total.arg_max()] == scores["wle"].max() > scores["map"].max()
+
+
+def test_m2_holds_with_missing_answers_and_sees_a_second_factor():
+    assert itemlens.fit(simulated(people=3000, items=10, missing=0.3).data, "item*").statistics["p"] > 0.01
+    assert itemlens.fit(simulated(people=3000, items=10, missing=0.3, factors=2).data, "item*").statistics["p"] < 1e-6
+
+
+def test_models_for_some_items_and_an_empty_category():
+    data = simulated(people=600, items=4, model="graded").data.hstack(
+        simulated(people=600, items=3).data.drop("group").rename(str.upper)
+    )
+    fit = itemlens.fit(
+        data.with_columns(pl.col("item2").replace(2, 1)), group="group", model=["3pl=ITEM1", "gpcm=item4"]
+    )
+    assert fit.parameters["model"].to_list() == ["graded"] * 3 + ["gpcm", "3pl", "2pl", "2pl"]
+    assert "middle category of item2" in " ".join(fit.notes)
+
+
+def test_runaway_slope_is_named_and_never_a_pass():
+    sample = simulated(people=500, items=6)
+    data = sample.data.with_columns(item6=pl.sum_horizontal("^item[1-5]$") > 2)
+    assert "runs away for item6" in " ".join(itemlens.fit(data, "item*").notes)
+    row = row_of(analyzed(sample, data, method="irt-lrt"), "item6")
+    assert row["decision"] == "not testable"
+    assert "runs away" in row["note"]
+
+
+def test_a_fit_that_does_not_converge_is_named(monkeypatch):
+    monkeypatch.setattr("itemlens.engines.irt.estimate._MOST_STEPS", 2)
+    sample = simulated(people=500, items=6)
+    assert "did not converge" in " ".join(itemlens.fit(sample.data, "item*").notes)
+    table = analyzed(sample, method="irt-wald").table
+    assert set(table["decision"]) == {"not testable"}
+    assert table["note"].str.contains("did not converge").all()
+
+
+@pytest.mark.parametrize("link", ["stocking-lord", "haebara", "mean-sigma"])
+def test_linking_removes_impact(link):
+    sample = simulated(people=20_000, items=10, gap=1)
+    parameters = analyzed(sample, method=f"irt-wald:link={link}").tables["group_parameters"]
+    close(parameters.filter(group="focal")["difficulty"], sample.truth["difficulty"], 0.15)
+
+
+def test_lords_d_for_the_rasch_model():
+    result = analyzed(
+        simulated(people=2000, items=8, model="rasch", dif_items=1), method="irt-wald:binary=rasch,link=haebara"
+    )
+    close(result.tables["irt_wald"]["lords_d"] ** 2, result.table["statistic"], 1e-9)
+    assert set(result.table["df"]) == {1}
