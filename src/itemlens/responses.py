@@ -143,7 +143,7 @@ class Responses:
     @cached_property
     def group_counts(self) -> Array:
         """(labels, cells) people, unweighted."""
-        return self.answers.cell_sums(self.grouping.indicator).T
+        return self.answers.count_by(self.grouping.codes, len(self.grouping.labels))
 
     @cached_property
     def answered(self) -> Array:

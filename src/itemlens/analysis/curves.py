@@ -96,7 +96,7 @@ def _from_scores(responses: Responses, item: int, shown: list[int]) -> ItemCurve
     answers, lowest = responses.answers, int(responses.lowest[item])
     ability = responses.ability
     if ability is None:
-        mean = divide(*answers.person_sums(np.column_stack([answers.points, np.ones_like(answers.points)])).T)
+        mean = divide(*answers.totals)
         ability = divide(mean - mean.mean(), mean.std())
     values, level = np.unique(ability, return_inverse=True)
     category, observed = answers.category(item), []

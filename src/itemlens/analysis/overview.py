@@ -30,7 +30,7 @@ class ScoreDistribution:
 
 def score_distribution(responses: Responses) -> ScoreDistribution:
     answers, codes, groups = responses.answers, responses.grouping.codes, len(responses.grouping.labels)
-    total, possible = answers.person_sums(np.column_stack([answers.points, answers.top_points[answers.item_of_cell]])).T
+    total, possible = answers.totals
     share, most = divide(total, possible), max(int(possible.max()), 1)
     # Each bin takes the same number of whole totals, or the bars would be jagged.
     step = -(-most // _BINS)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, dense, divide, starts
+from itemlens.engines.arrays import Array, Matrix, dense, divide, spread_over, starts
 from itemlens.parallel import slices
 
 SPARSE_BELOW = 0.1
@@ -67,11 +67,11 @@ class Answers:
     def incomplete_items(self) -> Array:
         if self.is_sparse:
             return np.bincount(self.codes.indices, minlength=self.items) < self.people
-        return self.codes.min(axis=0, initial=1) == 0
+        return np.zeros(self.items, bool) if self.codes.all() else self.codes.min(axis=0) == 0
 
     @cached_property
     def cell_counts(self) -> Array:
-        return self.cell_sums(np.ones((self.people, 1)))[:, 0]
+        return self.count_by(np.zeros(self.people, np.uint8), 1)[0]
 
     def take(self, rows: Array | slice) -> "Answers":
         return Answers(self.codes[rows], self.categories, self.points)
@@ -141,12 +141,11 @@ class Answers:
         codes = np.concatenate([self.category_of_cell[above_lowest] + 1, np.zeros_like(incomplete)])
         return items, codes.astype(np.int8)
 
-    def indicators(self, rows: Array | slice) -> Matrix:
+    def indicators(self, rows: Array | slice, dtype: type = float) -> Matrix:
         """A matrix X, whose last column is 1, such that X @ `to_cells` marks the cells that these people chose."""
         if not self.is_sparse:
-            return (self._marked(self.codes[rows]) if self._all_marked is None else self._all_marked[rows]).astype(
-                float
-            )
+            marks = self._marked(self.codes[rows]) if self._all_marked is None else self._all_marked[rows]
+            return marks[:, : len(self._columns[0]) + 1].astype(dtype)
         codes = self.codes[rows]
         cells = self.first_cell[codes.indices] + codes.data - 1
         ends = codes.indptr[1:]
@@ -159,9 +158,13 @@ class Answers:
 
     def _marked(self, codes: Array) -> Array:
         items, wanted = self._columns
-        marks = np.ones((len(codes), len(items) + 1), np.uint8)
+        marks = np.ones((len(codes), len(items) // 8 * 8 + 8), np.uint8)  # padded to whole 64-bit words
         one_each = np.array_equal(items, np.arange(self.items))
-        marks[:, :-1] = (codes if one_each else np.take(codes, items, axis=1)) == wanted
+        np.equal(
+            codes if one_each else np.take(codes, items, axis=1),
+            2 if one_each and (wanted == 2).all() else wanted,
+            out=marks[:, : len(items)].view(bool),
+        )
         return marks
 
     @cached_property
@@ -184,8 +187,10 @@ class Answers:
 
     def person_sums(self, cell_values: Array) -> Array:
         """For each person, the sum of (cells, ...) values over the cells that they chose."""
-        values = self.to_cells @ cell_values.astype(float)
-        return np.concatenate([self.indicators(rows) @ values for rows in self.blocks()])
+        is_small_whole = cell_values.dtype.kind in "iu" and np.abs(cell_values).sum() < 1 << 22
+        dtype = np.float32 if is_small_whole else float
+        values = (self.to_cells @ cell_values.astype(float)).astype(dtype)
+        return np.concatenate([self.indicators(rows, dtype) @ values for rows in self.blocks()], dtype=float)
 
     def cell_sums(self, person_values: Matrix) -> Array:
         """For each cell, the sum of (people, columns) values over the people who chose it."""
@@ -194,6 +199,26 @@ class Answers:
             own = person_values if rows.stop - rows.start == self.people else person_values[rows]
             total += dense(own.T @ self.indicators(rows))
         return self.from_indicators(total).T
+
+    def count_by(self, labels: Array, count: int) -> Array:
+        """(labels, cells): how many people with each label, from 0 to count - 1, chose each cell."""
+        if self.is_sparse or self._all_marked is None or not self.people:
+            return self.cell_sums(spread_over(labels, 1.0, count)).T
+        marks, sizes = self._all_marked, np.bincount(labels, minlength=count)
+        order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
+        # Eight marks are added at once as one 64-bit number, in runs too short for any of its bytes to overflow.
+        words = marks.view(np.uint64) if count == 1 else marks.view(np.uint64).take(order, axis=0)
+        firsts = starts(sizes)[:-1][sizes > 0]
+        runs = np.union1d(firsts, np.arange(0, self.people, 255))
+        by_run = np.add.reduceat(words, runs, axis=0).view(np.uint8)[:, : self.to_cells.shape[0]]
+        sums = np.zeros((count, by_run.shape[1]))
+        sums[sizes > 0] = np.add.reduceat(by_run, np.searchsorted(runs, firsts), axis=0, dtype=float)
+        return sums @ self.to_cells
+
+    @cached_property
+    def totals(self) -> Array:
+        """(2, people): the points that each person got, and the most that their answers could have got."""
+        return self.person_sums(np.column_stack([self.points, self.top_points[self.item_of_cell]])).T
 
     def from_indicators(self, sums: Array) -> Array:
         """Sums over indicators, (columns, indicators), as sums over cells."""
@@ -216,9 +241,14 @@ class Answers:
         """Each item's correlation with the mean of the person's other answers, all centred on their item's mean."""
         mean, variance = self.moments(self.cell_counts)
         centred = self.points - mean[self.item_of_cell]
-        total, given = self.person_sums(np.column_stack([centred, np.ones_like(centred)])).T
-        share = divide(1, np.maximum(given - 1, 0))
-        sums = self.cell_sums(np.column_stack([total * share, share, (total * share) ** 2, total * share**2, share**2]))
+        is_complete = not self.incomplete_items.any()
+        if is_complete:  # people with the same total are then alike
+            total, given = np.arange(self.top_points.sum() + 1) - mean.sum(), np.array(self.items)
+        else:
+            total, given = self.person_sums(np.column_stack([centred, np.ones_like(centred)])).T
+        share = divide(np.ones_like(total), np.maximum(given - 1, 0))
+        terms = np.column_stack([total * share, share, (total * share) ** 2, total * share**2, share**2])
+        sums = self.count_by(self.totals[0].astype(int), len(total)).T @ terms if is_complete else self.cell_sums(terms)
         people = self.by_item(self.cell_counts)
         rest = sums[:, 0] - centred * sums[:, 1]
         rest_squared = sums[:, 2] - 2 * centred * sums[:, 3] + centred**2 * sums[:, 4]

@@ -55,3 +55,10 @@ def block_diagonal(positions: list[Array], blocks: list[Array], local_size: int)
         columns.append(np.broadcast_to(placed[..., None, :], block.shape).ravel())
     values = np.concatenate([block.ravel() for block in blocks])
     return sparse.csr_array((values, (np.concatenate(rows), np.concatenate(columns))), shape=(groups * local_size,) * 2)
+
+
+def looked_up(table: Array, codes: Array) -> Array:
+    """table[codes]. Between single bytes, Python's own translation is several times faster than indexing."""
+    if table.itemsize > 1 or codes.itemsize > 1:
+        return table[codes]
+    return np.frombuffer(codes.tobytes().translate(table.tobytes().ljust(256)), table.dtype)

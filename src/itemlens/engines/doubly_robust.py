@@ -216,11 +216,16 @@ class Adjustment:
         # the effect. They are scaled back up by the share of their variance that is left.
         kept = ((weights * residual).sum(axis=1) ** 2).sum() / (weights * residual**2).sum()
         pseudo, weights = expected[1] - expected[0] + residual / max(kept, 0.2), weights * tilt
-        return _projected(pseudo, weights, self.basis), _projected(pseudo, weights, self.basis[..., :1])
+        spread = inverse * np.sqrt(np.maximum(points**2 @ own - (points @ own) ** 2, 0) / max(kept, 0.2))
+        return _projected(pseudo, weights, self.basis, spread), _projected(pseudo, weights, self.basis[..., :1])
 
 
-def _projected(values: Array, weights: Array, basis: Array) -> Projection:
-    """Weighted least squares over people and nodes, with the HC3 covariance."""
+def _projected(values: Array, weights: Array, basis: Array, spread: Array | None = None) -> Projection:
+    """Weighted least squares over people and nodes, with the HC3 covariance.
+
+    Where one answer is rare, a sample with too few of it errs and at the same time looks precise. So in no direction
+    is the covariance less than the one that the values' modelled `spread` gives.
+    """
     flat = basis.reshape(weights.size, -1)
     bread = np.linalg.pinv((flat.T * weights.ravel()) @ flat, hermitian=True)
     estimate = bread @ flat.T @ (weights * values).ravel()
@@ -228,7 +233,12 @@ def _projected(values: Array, weights: Array, basis: Array) -> Projection:
     influence = (
         np.einsum("pn,pnc->pc", weights * (values - basis @ estimate), basis) @ bread / np.maximum(1 - leverage, 0.05)
     )
-    return Projection(estimate, influence.T @ influence)
+    covariance = influence.T @ influence
+    if spread is not None:
+        modelled = np.einsum("pn,pnc->pc", weights * spread, basis) @ bread
+        shortfalls, directions = np.linalg.eigh(modelled.T @ modelled - covariance)
+        covariance += (directions * np.maximum(shortfalls, 0)) @ directions.T
+    return Projection(estimate, covariance)
 
 
 def linear_projection(values: Array, ability: Array) -> Projection:

@@ -151,6 +151,8 @@ def ratio(terms: Terms, counts: Array, logarithm: bool) -> Array:
 def _cell_sums(part: Part, weights: Array | None) -> Array:
     """(levels x groups, columns, cells)"""
     answers = part.answers
+    if weights is None and part.membership.nnz == answers.people and part.membership.data.min() == 1:
+        return answers.count_by(part.membership.indices, part.membership.shape[1])
     if weights is None or weights.shape[1] == 1:
         return answers.cell_sums(part.membership if weights is None else part.membership.multiply(weights).tocsr()).T
     by_level = part.membership.tocsc()

@@ -6,13 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from itemlens.engines.answers import SPARSE_BELOW, Answers
-from itemlens.engines.arrays import Array, Matrix, starts
+from itemlens.engines.arrays import Array, Matrix, looked_up, starts
 from itemlens.errors import counted, listing
 from itemlens.io.forms import declared_forms, inferred_forms
 from itemlens.io.names import Names
 from itemlens.io.people import Reading
 from itemlens.io.raw import Raw
 from itemlens.io.scoring import Scores, keyed_scores, option_name, plain_scores
+from itemlens.parallel import slices
 from itemlens.responses import Choices, Forms
 
 OMITTED, NOT_REACHED = "(omitted)", "(not reached)"
@@ -38,10 +39,13 @@ def _recoded(codes: Matrix, lookup: Array) -> Matrix:
         return recoded
     by_item = np.empty(codes.shape[::-1], np.int8)
     for item, table in enumerate(lookup):
-        by_item[item] = np.frombuffer(codes[:, item].tobytes().translate(table.tobytes() * 2), np.int8)
+        by_item[item] = looked_up(table, codes[:, item])
     if np.count_nonzero(by_item) < SPARSE_BELOW * by_item.size:
         return sparse.csr_array(by_item.T)
-    return np.ascontiguousarray(by_item.T)
+    by_person = np.empty(codes.shape, np.int8)
+    for rows in slices(len(codes), 2048):  # a block at a time stays in the cache
+        by_person[rows] = by_item[:, rows].T
+    return by_person
 
 
 def _mark_unanswered(raw: Raw, forms: Forms | None, groups: Array | None) -> tuple[Array, Array]:

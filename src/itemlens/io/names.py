@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ _INVISIBLE = re.compile(
 )
 
 
+@lru_cache(1024, typed=True)
 def tidy(text: object) -> str:
     """Text on one line, without the invisible characters that could steer a terminal or break a workbook."""
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", str(text))).split())

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from itemlens import limits
 from itemlens.engines.answers import SPARSE_BELOW
-from itemlens.engines.arrays import Array, Matrix, starts
+from itemlens.engines.arrays import Array, Matrix, looked_up, starts
 from itemlens.errors import InputError, counted, quoted
 from itemlens.io.names import Names, folded, split_commas
 from itemlens.io.people import Reading
@@ -63,7 +63,7 @@ def _coded(reading: Reading, column: Column, name: str, rows: Array) -> tuple[Ra
         lookup[code] = list(counts).index(value) + 1
         if value is not None:
             first_row[value] = int(rows[(column.codes == code).argmax()])
-    return RawItem(name, list(counts), list(counts.values()), first_row), lookup[column.codes]
+    return RawItem(name, list(counts), list(counts.values()), first_row), looked_up(lookup, column.codes)
 
 
 def _assembled(items: list[RawItem], people: int, columns: list[tuple[Array, Array]]) -> Raw:

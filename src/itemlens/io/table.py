@@ -4,20 +4,23 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 
-from itemlens.engines.arrays import Array
+from itemlens.engines.arrays import Array, looked_up
 from itemlens.errors import InputError, quoted
 from itemlens.io.names import Names, folded, tidy
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "#null!", ".", "<na>"})
 _CELLS_AT_ONCE = 20_000_000
+_FEW_VALUES = 12
+"""Up to this many, comparing with each value is faster than one general count."""
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 
 
+@lru_cache(1024)
 def as_number(text: str) -> float | None:
     text = text.replace("\N{MINUS SIGN}", "-")
     if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
@@ -34,6 +37,7 @@ def spelled(value: object) -> str:
     return text
 
 
+@lru_cache(1024)
 def same_value(text: str) -> str:
     """A form in which two spellings of one code are equal."""
     number = as_number(spelled(text))
@@ -55,13 +59,16 @@ class Column:
     def of(cls, name: str, series: pl.Series) -> "Column":
         if series.dtype.is_numeric() and series.null_count() < len(series):
             numbers = series.cast(pl.Float64).to_numpy() if series.dtype.is_decimal() else series.to_numpy()
-            low, high = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
-            if high - low < 1024 and abs(low) < 1e6:
-                whole = numbers if numbers.dtype.kind != "f" else np.where(np.isnan(numbers), high + 1, numbers)
-                codes = whole.astype(np.intp)
-                if numbers.dtype.kind != "f" or np.array_equal(codes, whole):
-                    values = [*map(str, range(int(low), int(high) + 1)), ""]
-                    return cls._counted(name, codes - int(low) if low else codes, values)
+            is_float = numbers.dtype.kind == "f"
+            low, high = (
+                float(end.reduce(numbers)) for end in ((np.fmin, np.fmax) if is_float else (np.minimum, np.maximum))
+            )
+            if high - low < 250 and abs(low) < 1e6 and low.is_integer():
+                filled = np.where(np.isnan(numbers), high + 1, numbers) - low if is_float else numbers
+                codes = filled.astype(np.uint8)  # whole numbers wrap round, which the subtraction undoes
+                if not is_float or np.array_equal(codes, filled):
+                    codes -= np.uint8(0 if is_float else int(low) % 256)
+                    return cls._counted(name, codes, [*map(str, range(int(low), int(high) + 1)), ""])
         if series.dtype != pl.Categorical:
             series = series.cast(pl.String).cast(text_type())
         physical = series.to_physical()
@@ -72,11 +79,14 @@ class Column:
         for position, value in zip(positions, distinct.to_list(), strict=True):
             values[position] = spelled(value)
             respaced += [position] * (value != value.strip())
-        return cls._counted(name, physical.fill_null(len(values) - 1).to_numpy().astype(np.intp), values, *respaced)
+        codes = physical.fill_null(len(values) - 1).to_numpy().astype(np.min_scalar_type(len(values)), copy=False)
+        return cls._counted(name, codes, values, *respaced)
 
     @classmethod
     def _counted(cls, name: str, codes: Array, values: list[str], *respaced: int) -> "Column":
-        return cls(name, codes, values, np.bincount(codes, minlength=len(values)), respaced)
+        if len(values) > _FEW_VALUES:
+            return cls(name, codes, values, np.bincount(codes, minlength=len(values)), respaced)
+        return cls(name, codes, values, np.array([np.count_nonzero(codes == k) for k in range(len(values))]), respaced)
 
     def take(self, rows: Array | None) -> "Column":
         if rows is None or len(rows) == len(self.codes):
@@ -91,7 +101,7 @@ class Column:
         passes = np.zeros(len(self.values), bool)
         for code, value in self.present():
             passes[code] = test(value)
-        return passes[self.codes]
+        return looked_up(passes, self.codes)
 
 
 def text_type() -> pl.Categorical:

@@ -105,13 +105,12 @@ def _total_shares(
     """Each person's total over the counted items, or possible totals with their shares; and whether those are exact
     points, to which an item's own can be added."""
     answers = _of(responses, rows, counted)
-    columns = [answers.points] + [answers.top_points[answers.item_of_cell]] * bool(answers.incomplete_items.any())
-    total, *possible = answers.person_sums(np.column_stack(columns)).T.round() / unit
-    if not possible:
+    total, possible = answers.totals / unit
+    if not answers.incomplete_items.any():
         return total.astype(np.int32)[:, None], 1.0, True
-    left = answers.top_points.sum() / unit - possible[0]
+    left = answers.top_points.sum() / unit - possible
     if len(responses.items) < FEWEST_ITEMS:  # too short for a model: the person's own rate of scoring must do
-        return np.round(total * (left + possible[0]) / np.maximum(possible[0], 1)).astype(np.int32)[:, None], 1.0, True
+        return np.round(total * (left + possible) / np.maximum(possible, 1)).astype(np.int32)[:, None], 1.0, True
     gaps = np.flatnonzero(left > 0)
     free = np.broadcast_to(~anchor, responses.comparable.shape)
     mean, variance = _predicted(responses, fitted(responses, PLAIN, free).fit, rows[gaps], counted)
@@ -129,6 +128,8 @@ def _membership(levels: sparse.csr_array, groups: sparse.csr_array) -> sparse.cs
     """Each person's shares of level x group."""
     levels.eliminate_zeros()
     people, per_person = levels.shape[0], groups.nnz // groups.shape[0]
+    if levels.nnz == groups.nnz == people:
+        return spread_over(levels.indices * groups.shape[1] + groups.indices, 1.0, levels.shape[1] * groups.shape[1])
     person = np.repeat(np.arange(people), np.diff(levels.indptr))
     columns = levels.indices[:, None] * groups.shape[1] + groups.indices.reshape(people, -1)[person]
     shares = levels.data[:, None] * groups.data.reshape(people, -1)[person]

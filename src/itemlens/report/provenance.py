@@ -3,7 +3,8 @@
 import hashlib
 import os
 import shlex
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,23 +29,29 @@ _BENJAMINI = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     file: str | None
     """As the user gave it; None for a data frame."""
-    sha256: str
-    """Of the file or, for a frame, of the scored answers and groups."""
+    _content: str | Responses
 
     @classmethod
     def of(cls, data: Any, responses: Responses) -> "Source":
-        if isinstance(data, str | os.PathLike):
-            with Path(data).expanduser().open("rb") as file:
-                return cls(os.fspath(data), hashlib.file_digest(file, "sha256").hexdigest())
-        codes, digest = responses.answers.codes, hashlib.sha256()
+        if not isinstance(data, str | os.PathLike):
+            return cls(None, responses)
+        with Path(data).expanduser().open("rb") as file:  # now, since the file may change before the result is saved
+            return cls(os.fspath(data), hashlib.file_digest(file, "sha256").hexdigest())
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of the file or, for a frame, of the scored answers and groups."""
+        if isinstance(self._content, str):
+            return self._content
+        codes, digest = self._content.answers.codes, hashlib.sha256()
         parts = (codes.data, codes.indices, codes.indptr) if sparse.issparse(codes) else (codes,)
-        for part in (*parts, *(grouping.codes for grouping in responses.groupings)):
-            digest.update(part if part.flags.c_contiguous else part.tobytes())
-        return cls(None, digest.hexdigest())
+        for part in (*parts, *(grouping.codes for grouping in self._content.groupings)):
+            digest.update(part.tobytes())
+        return digest.hexdigest()
 
     @property
     def name(self) -> str:
@@ -86,7 +93,7 @@ def record(verb: str, source: Source, settings: Options, notes: list[str]) -> di
     return {
         "package_version": itemlens.__version__,
         "command": command(verb, source, settings),
-        "input": asdict(source),
+        "input": {"file": source.file, "sha256": source.sha256},
         "seed": values.get("seed"),
         "settings": values,
         "notes": notes,

@@ -66,8 +66,10 @@ class _Derivatives:
 
     def means(self, marks: Array, posterior: Array) -> Array:
         """(rows, parameters): the posterior mean of each row's complete-data score."""
+        nodes = np.flatnonzero(posterior.max(axis=0) > _NEGLIGIBLE)
+        values, posterior = self.values[:, nodes], posterior[:, nodes]
         parts = [
-            self._by_parameter @ ((self.values @ posterior[part].T) * marks[part].T[self.indicator])
+            self._by_parameter @ ((values @ posterior[part].T) * marks[part].T[self.indicator])
             for part in slices(len(marks), max(_SCRATCH // 4 // len(self.values), 64))
         ]
         return np.hstack(parts).T
@@ -92,15 +94,20 @@ def _products(marks: Array, weighted_posterior: Array, total: Array) -> None:
     """Add marks' diag(posterior at the node) marks to `total` for each node that matters."""
     nodes = np.flatnonzero(weighted_posterior.max(axis=0) > _NEGLIGIBLE)
     rows, width = marks.shape
-    if width * 2 < len(nodes):
+    if width * 4 < len(nodes):
         for part in slices(rows, _SCRATCH // width**2):
             pairs = (marks[part, :, None] * marks[part, None, :]).reshape(-1, width**2)
             total += (weighted_posterior[part].T @ pairs).reshape(total.shape)
         return
-    across = np.ascontiguousarray(marks.T)
-    for part in slices(len(nodes), _SCRATCH // 4 // marks.size):
-        scaled = across * weighted_posterior.T[nodes[part], None, :]
-        total[nodes[part]] += (scaled.reshape(-1, rows) @ marks).reshape(-1, width, width)
+    # People of similar scores have similar posteriors, which a few shapes span; that is several times fewer products.
+    near = weighted_posterior[:, nodes]
+    sizes, shapes = np.linalg.eigh(near.T @ near)
+    shapes = shapes[:, sizes > 1e-14 * sizes.max(initial=0)]
+    across, amounts = np.ascontiguousarray(marks.T), (near @ shapes).T
+    by_shape = np.empty((len(amounts), width * width))
+    for part in slices(len(amounts), _SCRATCH // 4 // marks.size):
+        by_shape[part] = ((across * amounts[part, None, :]).reshape(-1, rows) @ marks).reshape(-1, width * width)
+    total[nodes] += (shapes @ by_shape).reshape(-1, width, width)
 
 
 @dataclass(frozen=True, eq=False)

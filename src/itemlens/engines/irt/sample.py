@@ -35,9 +35,9 @@ class Sample:
         covariates = np.empty((answers.people, 0)) if covariates is None else covariates
         entries = membership.tocoo()
         person, group = entries.coords
-        total, given = answers.person_sums(np.column_stack([answers.points, np.ones_like(answers.points)])).T
+
         # Similar scores side by side let a block skip the abilities that none of its people can have.
-        keys = [divide(total, given)[person], group]
+        keys = [divide(*answers.totals)[person], group]
         merging = not covariates.size and np.log2(answers.categories + answers.incomplete_items).sum() <= _MERGED_BITS
         if merging:
             radix = np.cumprod(np.append(1.0, answers.categories[:-1] + 1))[answers.item_of_cell]
