@@ -23,7 +23,7 @@ from itemlens.responses import Responses
 FEWEST_ITEMS = 3
 RUNAWAY_SLOPE = 10.0
 _PLAIN = Priors(intercept=8, slope=3, shape=2.5, density=3, variance=1, shift_dif=4, slope_dif=1.5, shape_dif=1)
-_STIFFNESS_A_PERSON = 0.02
+_STIFFNESS_AN_ANSWER = 0.02
 _ITEM_BENDS, _DENSITY_BENDS = (0.25, 0.12, 0.06, 0.04), (0.2, 0.15, 0.1, 0.1)
 
 
@@ -106,7 +106,7 @@ def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
         covariates=0 if covariates is None else covariates.shape[1],
         common_slope=spec.common_slope,
         has_theme=bool(spec.theme),
-        stiffness=_STIFFNESS_A_PERSON * responses.people,
+        stiffness=_STIFFNESS_AN_ANSWER * answers.cell_counts.sum() / items,
         common_variance=covariates is not None and spec.kind == "ml",
     )
     return model, sample

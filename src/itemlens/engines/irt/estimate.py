@@ -74,7 +74,8 @@ def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit 
         likelihood, kept = start.point.likelihood, model.estimated(free)
         vector = np.zeros_like(start.point.vector)
         vector[kept] = start.point.vector[kept]
-    tolerance, steps = 1e-7 if exact and model.items.factors < 4 else 1e-4 if exact else 0.01, 0
+    rough = max(0.01, model.items.size / 10_000)
+    tolerance, steps = (1e-7 if model.items.factors < 4 else 1e-4) if exact else rough, 0
     shares = sample.group_weights / sample.group_weights.sum()
     point, grids = likelihood.at(vector), 1
     # A first rough fit tells whether the grid will do, before any effort goes into the last digits.
@@ -106,7 +107,7 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
         if step % 40 == 39 and is_small:
             solve = solver = _newton_solver(point, active)
             history.clear()
-        elif solve is None or (solver is None and (step in (2, 6) or step % 15 == 14)):
+        elif solve is None or (solver is None and (step in (2, 6) or step % 15 == 14 or (not is_small and step % 3 == 0))):
             solve = _em_solver(point, active)
         gradient = point.gradient[active]
         direction = _accelerated(gradient, history, solve)
