@@ -59,22 +59,57 @@ CASES = [
     *(Case("fit", size, ("PyPI-mirt fit", "fast-mlsirm fit"), **FIT) for size in (SMALL, USUAL)),
     Case("fit", LARGE, ("PyPI-mirt fit",), target=10, **FIT),
     Case("fit", test(5000, 30, model="graded", missing=0.3), ("PyPI-mirt fit",), **FIT),
-    Case("fit", test(4000, 20, factors=4, gap=0, dif_items=0), ("R-mirt mhrm",), target=4, **FIT | {"compare": "slopes", "tolerance": 0.1}),
+    Case(
+        "fit",
+        test(4000, 20, factors=4, gap=0, dif_items=0),
+        ("R-mirt mhrm",),
+        target=4,
+        **FIT | {"compare": "slopes", "tolerance": 0.1},
+    ),
     Case("irt-lrt", test(2000, 30), ("PyPI-mirt lrt",), "statistic", 0.05, 4),
     Case("irt-lrt", test(20_000, 30), ("PyPI-mirt lrt",), "statistic", 0.05),
-    Case("irt-lrt", test(766, 29, model="graded"), ("PyPI-mirt lrt", "R-mirt lrt"), "statistic", -0.9, 10, share=0.2, shared_file="anxiety"),
-    *(Case("irt-wald:link=stocking-lord", size, ("PyPI-mirt wald",), "statistic", -0.9) for size in (SMALL, test(20_000, 30))),
-    *(Case("raju:link=stocking-lord", size, ("PyPI-mirt raju",), "raju.unsigned_area", -0.9) for size in (SMALL, test(20_000, 30))),
+    Case(
+        "irt-lrt",
+        test(766, 29, model="graded"),
+        ("PyPI-mirt lrt", "R-mirt lrt"),
+        "statistic",
+        -0.9,
+        10,
+        share=0.2,
+        shared_file="anxiety",
+    ),
+    *(
+        Case("irt-wald:link=stocking-lord", size, ("PyPI-mirt wald",), "statistic", -0.9)
+        for size in (SMALL, test(20_000, 30))
+    ),
+    *(
+        Case("raju:link=stocking-lord", size, ("PyPI-mirt raju",), "raju.unsigned_area", -0.9)
+        for size in (SMALL, test(20_000, 30))
+    ),
     *(Case("rmsd", size) for size in (SMALL, USUAL)),
     *(Case("default", size, settings={}) for size in (SMALL, USUAL, ORDERED, GAPPY, LONG, MANY, RARE)),
     Case("default", LARGE, ("PyPI-mirt fit",), settings={}),
     *(Case("forest", PAPER | {"people": people}, ("ranger importance",), settings={}) for people in (1000, 4000)),
     Case("forest", PAPER | {"people": 50_000, "items": 60}, ("ranger importance",), settings={}, share=0.04),
-    Case("forest-published:scores=none", PAPER, ("randomForest+iml importance",), "forest_accuracy.oob_error", 0.08, 30, {}),
-    *(Case("forest-published:scores=none", PAPER | size, settings={}) for size in ({"people": 4000}, {"people": 50_000, "items": 60})),
+    Case(
+        "forest-published:scores=none",
+        PAPER,
+        ("randomForest+iml importance",),
+        "forest_accuracy.oob_error",
+        0.08,
+        30,
+        {},
+    ),
+    *(
+        Case("forest-published:scores=none", PAPER | size, settings={})
+        for size in ({"people": 4000}, {"people": 50_000, "items": 60})
+    ),
     Case("separable-forest", confounded(4000), ("grf forest",), "effect", 0.04, 4),
     Case("separable-forest", confounded(40_000), ("grf forest",), "effect", 0.04, 4, share=0.1),
-    *(Case("separable-bart:chains=2", confounded(people), ("dbarts fits",), "effect", 0.12, 3) for people in (4000, 40_000)),
+    *(
+        Case("separable-bart:chains=2", confounded(people), ("dbarts fits",), "effect", 0.12, 3)
+        for people in (4000, 40_000)
+    ),
     Case("separable", confounded(4000, 40), ("grf forest",), target=1),
     Case("separable", confounded(40_000, 40), ("grf forest",), target=1, share=0.1),
 ]

@@ -36,7 +36,9 @@ class Measured(NamedTuple):
 
 
 def measure(command, **options):
-    done = subprocess.run([sys.executable, "-c", _WATCHER, *map(str, command)], capture_output=True, text=True, **options)
+    done = subprocess.run(
+        [sys.executable, "-c", _WATCHER, *map(str, command)], capture_output=True, text=True, **options
+    )
     if done.returncode:
         raise SystemExit(f"{' '.join(map(str, command))[:300]} failed:\n{done.stderr[-2000:]}")
     *printed, figures = [line for line in ["-", *done.stdout.splitlines()] if line.strip()]

@@ -11,8 +11,27 @@ from measure import HERE, SHARED, markdown, measure, peer, seconds, through_the_
 
 import itemlens
 
-HEADER = ["Method", "Data", "Python, s", "MB", "Command, s", "MB", "Fastest peer", "s", "MB", "Ratio", "Goal", "Same result"]
-_SHAPES = {"model": "ordered", "missing": "30% missing", "groups": "40 groups", "focal_share": "2% focal", "factors": "4 factors"}
+HEADER = [
+    "Method",
+    "Data",
+    "Python, s",
+    "MB",
+    "Command, s",
+    "MB",
+    "Fastest peer",
+    "s",
+    "MB",
+    "Ratio",
+    "Goal",
+    "Same result",
+]
+_SHAPES = {
+    "model": "ordered",
+    "missing": "30% missing",
+    "groups": "40 groups",
+    "focal_share": "2% focal",
+    "factors": "4 factors",
+}
 peer = cache(peer)
 
 
@@ -27,7 +46,9 @@ def _prepared(scratch, scenario, shared_file):
     else:
         simulated = itemlens.simulate(**chosen)
         data, settings = simulated.data, simulated.settings
-        described = ", ".join([f"{chosen['people']:,} x {chosen['items']}", *(_SHAPES[key] for key in chosen if key in _SHAPES)])
+        described = ", ".join(
+            [f"{chosen['people']:,} x {chosen['items']}", *(_SHAPES[key] for key in chosen if key in _SHAPES)]
+        )
     data.write_csv(stem.with_suffix(".csv"))
     data.write_parquet(stem.with_suffix(".parquet"))
     return stem, settings, described
@@ -57,7 +78,10 @@ def _row(case, scratch, with_command):
         return row + [""] * 6
     timings = {task: peer(task, stem.with_suffix(".csv"), case.share) for task in case.peers}
     task, fastest = min(timings.items(), key=lambda pair: pair[1].reported["seconds"])
-    ratio, scaled = fastest.reported["seconds"] / ours.reported["seconds"], "*" * (case.share < 1 and "PyPI" not in task)
+    ratio, scaled = (
+        fastest.reported["seconds"] / ours.reported["seconds"],
+        "*" * (case.share < 1 and "PyPI" not in task),
+    )
     return [
         *row,
         task.split()[0].replace("-mirt", " mirt"),

@@ -39,7 +39,9 @@ TASKS = {
     "fast-mlsirm mh": lambda: fast_mlsirm.detect_dif_mantel_haenszel(scores, group, fdr_q=0.05)["mh_d_dif"],
     "fast-mlsirm std": lambda: fast_mlsirm.detect_dif_mantel_haenszel(scores, group, fdr_q=0.05)["std_p_dif"],
     "fast-mlsirm mantel": lambda: fast_mlsirm.detect_dif_mantel_smd(scores, group)["chi2"],
-    "fast-mlsirm logistic": lambda: fast_mlsirm.detect_dif_logistic(scores, group, fdr_q=0.05, max_iter=50)["chi2_total"],
+    "fast-mlsirm logistic": lambda: fast_mlsirm.detect_dif_logistic(scores, group, fdr_q=0.05, max_iter=50)[
+        "chi2_total"
+    ],
     "fast-mlsirm breslow-day": lambda: fast_mlsirm.detect_dif_breslow_day(scores, group, fdr_q=0.05)["chi2"],
     "fast-mlsirm sibtest": lambda: -fast_mlsirm.sibtest(scores, group, fdr_q=0.05, j_min=5)["beta_uni"],
     "fast-mlsirm delta-plot": lambda: np.ravel(fast_mlsirm.delta_plot(scores, group, alpha=0.05, max_iter=10).dist),

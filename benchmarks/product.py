@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -29,8 +30,10 @@ def formats(scratch):
         for people in (500, 5000, 50_000):
             simulated, path = itemlens.simulate(people=people, items=30), scratch / f"{people}.{suffix}"
             write(simulated.data, path)
-            read = min(timed(lambda: itemlens.check(path, **simulated.settings)) for _ in range(2))  # noqa: B023
-            rows[-1].append(f"{seconds(read)} / {seconds(through_the_command_line('check', path, simulated.settings).seconds)}")
+            read = min(timed(partial(itemlens.check, path, **simulated.settings)) for _ in range(2))
+            rows[-1].append(
+                f"{seconds(read)} / {seconds(through_the_command_line('check', path, simulated.settings).seconds)}"
+            )
     return markdown(["Format", "500 x 30", "5,000 x 30", "50,000 x 30"], rows)
 
 
@@ -42,7 +45,11 @@ def _scale(scratch):
         runs.append(through_the_command_line("analyze", scratch / "large.csv", simulated.settings))
     yield "Default command on a CSV of 100,000 x 100", f"{seconds(runs[0].seconds)} s, {runs[0].megabytes:.0f} MB", ""
     growth = f"{runs[1].seconds / runs[0].seconds:.1f}x the time"
-    yield "The same at 1,000,000 x 100", f"{seconds(runs[1].seconds)} s, {runs[1].megabytes:.0f} MB; {growth}", "12x; 2,048 MB"
+    yield (
+        "The same at 1,000,000 x 100",
+        f"{seconds(runs[1].seconds)} s, {runs[1].megabytes:.0f} MB; {growth}",
+        "12x; 2,048 MB",
+    )
 
 
 def _bank(scratch, people=200_000, items=2000, answers=40):
@@ -50,11 +57,17 @@ def _bank(scratch, people=200_000, items=2000, answers=40):
     item = (rng.integers(items // answers, size=(people, answers)) * answers + np.arange(answers)).ravel()
     person = np.repeat(np.arange(people), answers)
     ability = rng.normal(-0.5 * (np.arange(people) % 2))
-    right = rng.logistic(size=len(item)) < rng.uniform(0.8, 2, items)[item] * (ability[person] - rng.normal(size=items)[item])
+    right = rng.logistic(size=len(item)) < rng.uniform(0.8, 2, items)[item] * (
+        ability[person] - rng.normal(size=items)[item]
+    )
     long = {"person": person, "item": item, "score": right.astype(np.int8), "group": person % 2}
     pl.DataFrame(long).write_csv(scratch / "bank.csv")
     run = through_the_command_line("analyze", scratch / "bank.csv", {"long": "person,item,score", "group": "group"})
-    yield "Default command on a bank of 2,000 items, 40 answers from each of 200,000 people", f"{seconds(run.seconds)} s, {run.megabytes:.0f} MB", "2,048 MB"
+    yield (
+        "Default command on a bank of 2,000 items, 40 answers from each of 200,000 people",
+        f"{seconds(run.seconds)} s, {run.megabytes:.0f} MB",
+        "2,048 MB",
+    )
 
 
 def _replicates(_):
@@ -63,8 +76,13 @@ def _replicates(_):
     factors = 1 + 0.5 * hadamard(128)[1:81][:, zone] * (2 * half - 1)
     data = simulated.data.hstack(pl.DataFrame((factors * simulated.data["weight"].to_numpy()).T))
     plain = simulated.settings | {"cluster": None}
-    times = [min(timed(lambda: itemlens.analyze(data, **plain, **more)) for _ in range(2)) for more in ({}, {"replicate_weights": "column_*"})]  # noqa: B023
-    yield "Default analysis of 20,000 x 40 with 80 replicate weights", f"{seconds(times[1])} s; {times[1] / times[0]:.1f}x weights alone", "5x"
+    replicated = plain | {"replicate_weights": "column_*"}
+    times = [min(timed(partial(itemlens.analyze, data, **own)) for _ in range(2)) for own in (plain, replicated)]
+    yield (
+        "Default analysis of 20,000 x 40 with 80 replicate weights",
+        f"{seconds(times[1])} s; {times[1] / times[0]:.1f}x weights alone",
+        "5x",
+    )
 
 
 def _reports(scratch):
@@ -73,19 +91,32 @@ def _reports(scratch):
     design = {"weight": "weight", "jk_zone": "jk_zone", "jk_rep": "jk_rep"}
     result = itemlens.analyze(SHARED / "timss_austria.csv", "M0*", "sex", **design)
     rendering = timed(lambda: result.report(scratch / "timss.html"))
-    yield "Report on the 174 TIMSS items", f"{seconds(rendering)} s, {(scratch / 'timss.html').stat().st_size / 1e6:.2f} MB", "5 s; 5 MB"
+    yield (
+        "Report on the 174 TIMSS items",
+        f"{seconds(rendering)} s, {(scratch / 'timss.html').stat().st_size / 1e6:.2f} MB",
+        "5 s; 5 MB",
+    )
     ours = min(through_the_command_line("analyze", SHARED / "msatb.csv", {"group": "gender"}).seconds for _ in range(2))
     theirs = peer("R-mirt lrt", SHARED / "msatb.csv").seconds
-    yield "Command on msatb.csv with its report, against an R script of mirt's `multipleGroup` and `DIF`", f"{seconds(ours)} s against {seconds(theirs)} s; {theirs / ours:.1f}x", "4x"
+    yield (
+        "Command on msatb.csv with its report, against an R script of mirt's `multipleGroup` and `DIF`",
+        f"{seconds(ours)} s against {seconds(theirs)} s; {theirs / ours:.1f}x",
+        "4x",
+    )
 
 
 def _starting(scratch):
-    ours, numpy = (min(measure(command).seconds for _ in range(7)) for command in ([*ITEMLENS, "--help"], [sys.executable, "-c", "import numpy"]))
+    ours, numpy = (
+        min(measure(command).seconds for _ in range(7))
+        for command in ([*ITEMLENS, "--help"], [sys.executable, "-c", "import numpy"])
+    )
     yield "`itemlens --help`", f"{seconds(ours)} s; {ours / numpy:.1f}x importing NumPy", "2x"
     itemlens.simulate(people=300, items=3).data.write_csv(scratch / "tiny.csv")
     trees = ["forest", "forest-published", "separable-forest:trees=50", "separable-bart:chains=1,draws=10,burn_in=0"]
     command = [*ITEMLENS, "analyze", scratch / "tiny.csv", "--group", "group", *(f"--method={name}" for name in trees)]
-    cold, warm = (measure(command, env=os.environ | {"NUMBA_CACHE_DIR": str(scratch / "numba")}).seconds for _ in range(2))
+    cold, warm = (
+        measure(command, env=os.environ | {"NUMBA_CACHE_DIR": str(scratch / "numba")}).seconds for _ in range(2)
+    )
     yield "Compiling all the tree code, on first use", f"{seconds(cold - warm)} s", "30 s"
 
 
@@ -99,7 +130,11 @@ def _studies(scratch):
     one, two = (measure([*command, "--jobs", jobs, "--out", scratch / f"study{jobs}"]).seconds for jobs in (1, 2))
     itemlens.simulate(design="extra-factor", items=20).data.write_csv(scratch / "paper.csv")
     theirs = peer("mirt+randomForest+iml replicate", scratch / "paper.csv").reported["seconds"]
-    yield "One replicate of the published forest pipeline on one core, against mirt, randomForest and iml", f"{seconds(one / count)} s against {seconds(theirs)} s; {theirs * count / one:.0f}x", "30x"
+    yield (
+        "One replicate of the published forest pipeline on one core, against mirt, randomForest and iml",
+        f"{seconds(one / count)} s against {seconds(theirs)} s; {theirs * count / one:.0f}x",
+        "30x",
+    )
     yield f"{count} such replicates on two workers, against one", f"{one / two:.2f}x", "1.7x"
 
 

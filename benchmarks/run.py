@@ -22,4 +22,6 @@ with tempfile.TemporaryDirectory() as scratch:
     if not arguments.only:
         tables["formats"] = product.formats(Path(scratch))
         pattern = r"(<!-- (\w+) -->\n).*?(<!-- end -->)"
-        PAGE.write_text(re.sub(pattern, lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", PAGE.read_text(), flags=re.S))
+        PAGE.write_text(
+            re.sub(pattern, lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", PAGE.read_text(), flags=re.S)
+        )

@@ -34,7 +34,7 @@ def lines(*listed):
 
 
 TEXTS = {
-    "semicolons and decimal commas": DATA.cast({name: pl.Float64 for name in DATA.columns[1:]}).write_csv(
+    "semicolons and decimal commas": DATA.cast(dict.fromkeys(DATA.columns[1:], pl.Float64)).write_csv(
         separator=";", decimal_comma=True
     ),
     "tabs": DATA.write_csv(separator="\t"),
@@ -52,7 +52,7 @@ TEXTS = {
     "trailing separators": lines(HEADER, *(row + "," for row in ROWS)),
     "spaces after commas": CLEAN.replace(",", ", "),
     "all quoted": DATA.write_csv(quote_style="always"),
-    "true and false": DATA.cast({name: pl.Boolean for name in DATA.columns[1:]}).write_csv().replace("true", "TRUE"),
+    "true and false": DATA.cast(dict.fromkeys(DATA.columns[1:], pl.Boolean)).write_csv().replace("true", "TRUE"),
     "NA": DATA.write_csv(null_value="NA"),
     "row names": DATA.with_row_index("").write_csv(),
     "a comment over two lines": DATA.with_columns(comment=pl.lit('one, "two"\nthree')).write_csv(),

@@ -66,7 +66,7 @@ def test_mirt_216_item_that_a_group_never_saw(method):
 
 def test_mirt_243_results_are_keyed_by_name():
     unfair = unfair_items(small())[0]
-    chosen = [name for name in small().settings["items"][::-1] if name != unfair][:4] + [unfair]
+    chosen = [*[name for name in small().settings["items"][::-1] if name != unfair][:4], unfair]
     result = analyzed(small(), items=chosen)
     assert rows_of(result)["item"].to_list() == chosen
     assert result.to_review == [unfair]

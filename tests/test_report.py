@@ -93,7 +93,9 @@ def test_no_point_stands_for_few_people():
 
 def awkward():
     first, second = unfair_items(SAMPLE)
-    renamed = SAMPLE.data.rename({first: SCRIPT, second: FORMULA, SAMPLE.truth.filter(unfair=False)["item"][0]: "数学\x1b[31m" + "long" * 60})
+    renamed = SAMPLE.data.rename(
+        {first: SCRIPT, second: FORMULA, SAMPLE.truth.filter(unfair=False)["item"][0]: "数学\x1b[31m" + "long" * 60}
+    )
     return renamed.with_columns(pl.col("group").replace({"focal": "@$\\frac$ <b>"}))
 
 

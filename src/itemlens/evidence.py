@@ -12,8 +12,8 @@ from itemlens.engines.inference import ChiSquare, critical_value
 ALL_GROUPS = "(all)"
 DELTA_PER_LOGIT = 2.35
 SIZES = ("negligible", "moderate", "large")
-Table = dict[str, Sequence[Any] | Array]
-"""Columns by name."""
+Table = dict[str, Any]
+"""Columns by name, each a sequence or an array."""
 
 
 @dataclass(frozen=True)

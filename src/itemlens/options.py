@@ -7,7 +7,6 @@ import tomllib
 import types
 import typing
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -23,11 +22,6 @@ def option(default: Any, about: str, low: float | None = None, high: float | Non
     return dataclasses.field(default=default, metadata={"about": about, "low": low, "high": high, "shown": shown})
 
 
-@cache
-def field_types(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     """Converts and checks every field on construction, so that text from a flag serves as well as a number."""
@@ -36,7 +30,7 @@ class Options:
         for field in dataclasses.fields(self):
             if (given := getattr(self, field.name)) is field.default:
                 continue
-            value = _converted(given, field_types(type(self))[field.name], field.name)
+            value = _converted(given, field.type, field.name)
             low, high = field.metadata.get("low"), field.metadata.get("high")
             for number in value if isinstance(value, tuple) else [value]:
                 if low is not None and number is not None and not low <= number <= high:

@@ -177,7 +177,7 @@ class Responses:
         """The items where the mask `kept` is true."""
         if kept.all():
             return self
-        measured = self.loads[kept].any(axis=0)
+        measured = self.loads[kept].sum(axis=0) > 0
         return replace(
             self,
             items=tuple(name for name, keep in zip(self.items, kept, strict=True) if keep),

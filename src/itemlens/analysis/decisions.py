@@ -98,7 +98,7 @@ def _decide(row: Row, fewest_people: int) -> None:
 def _decide_omnibus(row: Row, pairs: Sequence[Row], fewest_people: int) -> None:
     """Across groups, an item is as large as its largest comparison."""
     sized = [pair for pair in pairs if pair.size and min(pair.n_reference, pair.n_focal) >= fewest_people]
-    row.size = max((pair.size for pair in sized), key=SIZES.index, default=None)  # type: ignore[arg-type]
+    row.size = max((pair.size for pair in sized), key=SIZES.index, default=None)
     if row.flagged and row.size in SIZES[1:]:
         row.decision = REVIEW
     elif not sized or (not row.flagged and any(pair.decision in (INCONCLUSIVE, REVIEW) for pair in pairs)):

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from scipy import sparse
@@ -126,7 +126,7 @@ class Calibration:
         those at the covariates' means, and variances are residual."""
         model, vector = self.fit.model, self.fit.point.vector
         values = self._population(vector)
-        slopes = np.unique(model.item_column[model.items.role == SLOPE]) if self.is_rasch else []
+        slopes = np.unique(model.item_column[(model.items.role == SLOPE) & self.is_rasch])
         gradients = np.zeros((len(vector), len(values)))
         for position in [*slopes, *range(model.span["items"].stop, model.span["dif"].start)]:
             nudged = self._population(vector + 1e-6 * (np.arange(len(vector)) == position))
@@ -223,9 +223,9 @@ def _spec(responses: Responses, whole: Responses, models: tuple[str, ...]) -> tu
             raise InputError(f"There is no model {quoted(name)}. Choose from {listing(_MODELS)}.")
         if items and name in ("1pl", "rasch"):
             raise InputError(f"{name} ties all slopes, so it applies to the whole test. Write --model {name} alone.")
-    general = [name for name, items in entries if not items]
-    binary = next((name for name in general if name in get_args(BinaryModel)), "2pl")
-    spec = ml_spec(responses, binary, next((name for name in general if name in get_args(OrderedModel)), None))  # type: ignore[arg-type]
+    general: list[Any] = [name for name, items in entries if not items]
+    binary: Any = next((name for name in general if name in get_args(BinaryModel)), "2pl")
+    spec = ml_spec(responses, binary, next((name for name in general if name in get_args(OrderedModel)), None))
     families = np.array(spec.families, dtype=object)
     for name, items in entries:
         if items:

@@ -207,7 +207,7 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
         )
         with_flagged, without = comparison.gaps(own, exposure)
         rates = [
-            None if cut is None else _pass_rate(untied, label, flagged.any(axis=0), derivatives, cut)
+            None if cut is None else _pass_rate(untied, label, flagged.max(axis=0), derivatives, cut)
             for label in (0, focal)
         ]
         impacts.append(

@@ -31,7 +31,7 @@ class _Task:
     run: Run
 
     def views(self) -> list[Responses]:
-        """The responses that methods see: one set or, against pooled others, one for each group and then one for all."""
+        """The responses that methods see: one set or, with a pooled reference, each group's and then all."""
 
         def made() -> list[Responses]:
             usable, grouping = self.whole.select(self.screening.usable), self.whole.grouping
@@ -90,8 +90,8 @@ class _Task:
         responses, screening, anchors = contrast.responses, self.screening, contrast.anchors
         grouping, chosen = responses.grouping, slice(None) if comparison is None else [comparison]
         focal = ALL_GROUPS if comparison is None else grouping.labels[comparison + 1]
-        comparable = responses.comparable[chosen].any(axis=0)
-        is_anchor = anchors.mask[chosen].all(axis=0) & (anchors.ending not in ("ability", "unused"))
+        comparable = responses.comparable[chosen].max(axis=0)
+        is_anchor = anchors.mask[chosen].min(axis=0) & (anchors.ending not in ("ability", "unused"))
         whole = self.whole.grouping
         in_focal = np.arange(len(whole.labels)) > 0 if comparison is None else np.array(whole.labels) == focal
         in_reference = ~in_focal if whole.pooled else np.arange(len(whole.labels)) == 0
@@ -122,7 +122,8 @@ def _absent_categories(responses: Responses, comparison: int | None, item: int) 
     groups, cells = [0, comparison + 1], answers.cells_of(item)
     counts, values = responses.group_counts[groups, cells], answers.points[cells] + responses.lowest[item]
     remarks = [
-        f"Nobody in {responses.grouping.labels[group]} chose {listing(values[(own == 0) & counts.any(axis=0)])}; nothing is merged."
+        f"Nobody in {responses.grouping.labels[group]} chose {listing(values[(own == 0) & counts.any(axis=0)])}; "
+        "nothing is merged."
         for group, own in zip(groups, counts, strict=True)
         if ((own == 0) & counts.any(axis=0)).any()
     ]

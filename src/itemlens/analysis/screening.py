@@ -63,7 +63,7 @@ def _against_the_rest(responses: Responses) -> Array:
 
 def screen(responses: Responses) -> Screening:
     names, usable = responses.items, np.array(responses.comparable.any(axis=0))
-    reasons = {names[item]: why_not_comparable(responses, None, item) for item in np.flatnonzero(~usable)}
+    reasons = {names[item]: why_not_comparable(responses, None, int(item)) for item in np.flatnonzero(~usable)}
     remarks, notes = {}, []
     for copy, original in _copies(responses).items():
         if usable[copy]:

@@ -214,7 +214,8 @@ def _item_text(settings: Settings, responses: Responses) -> dict[str, str]:
     found = {item: texts[names.one(item, "--item-text")] for item in responses.items if item in names}
     if not found:
         raise InputError(
-            f"--item-text names none of the items. It has {listing(texts, 4)}; the test has {listing(responses.items, 4)}."
+            f"--item-text names none of the items. It has {listing(texts, 4)}; "
+            f"the test has {listing(responses.items, 4)}."
         )
     return {item: text for item, text in found.items() if text}
 

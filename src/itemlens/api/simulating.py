@@ -46,7 +46,7 @@ class SimulatedData:
         (self.data.write_csv if file.suffix.lower() == ".csv" else self.data.write_parquet)(content)
         write_files(
             file.parent, {truth.name: csv_bytes(self.truth.to_dict(as_series=False)), file.name: content.getvalue()}
-        )  # type: ignore[arg-type]
+        )
         return file, truth
 
 

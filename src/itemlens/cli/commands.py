@@ -149,7 +149,8 @@ def demo(out: str) -> None:
     simulated = itemlens.simulate(people=3000, items=20, gap=0.5, dif_items=3, dif=0.8)
     data, _ = simulated.save(Path(out) / "simulated.csv")
     click.echo(
-        f"Simulated a test in which {', '.join(simulated.truth.filter('unfair')['item'])} are harder for the focal group.\n"
+        f"Simulated a test in which {', '.join(simulated.truth.filter('unfair')['item'])} are harder for the focal "
+        "group.\n"
     )
     settings = {"reference": "reference", "cut_score": 10, "title": "Item fairness review of a simulated test"}
     _finish(itemlens.analyze(data, "item*", "group", config=None, progress=True, **settings), out)

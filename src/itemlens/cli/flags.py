@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import click
 
-from itemlens.options import Options, field_types
+from itemlens.options import Options
 
 
-def _option(field: dataclasses.Field[Any], kind: Any) -> click.Option:
+def _option(field: dataclasses.Field[Any]) -> click.Option:
+    kind = field.type
     flag, about = field.name.replace("_", "-"), field.metadata["about"]
     if kind is bool:
         return click.Option(
@@ -34,7 +35,7 @@ def flags_of(*kinds: type[Options], without: Iterable[str] = ()) -> Callable[[cl
             for field in dataclasses.fields(kind):
                 if field.name not in taken:
                     taken.add(field.name)
-                    command.params.append(_option(field, field_types(kind)[field.name]))
+                    command.params.append(_option(field))
         return command
 
     return add

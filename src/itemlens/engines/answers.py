@@ -91,7 +91,7 @@ class Answers:
         if used.all():
             return self
         categories = self.by_item(used).astype(np.int64)
-        new_code = (np.cumsum(used) - starts(categories)[self.item_of_cell]).astype(np.int8)
+        new_code: Array = (np.cumsum(used) - starts(categories)[self.item_of_cell]).astype(np.int8)
         codes = self.codes.copy()
         if self.is_sparse:
             codes.data = new_code[self.first_cell[codes.indices] + codes.data - 1]

@@ -7,7 +7,7 @@ predictions come from the other folds.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -153,7 +153,13 @@ class Adjustment:
         by_person, by_node, ridge = self.design
         group, split = is_focal[:, None] - 0.5, by_person.shape[1]
         by_group = group * by_person[:, : 1 + self.linear]
-        ridges = [ridge[:split], [_LINEAR_RIDGE], np.full(self.linear, _CURVED_RIDGE), ridge[split:], [_LINEAR_RIDGE]]
+        ridges: list[Any] = [
+            ridge[:split],
+            [_LINEAR_RIDGE],
+            np.full(self.linear, _CURVED_RIDGE),
+            ridge[split:],
+            [_LINEAR_RIDGE],
+        ]
         moving = np.concatenate([by_node, (group * self.nodes)[..., None]], axis=2)
         return Design(np.hstack([by_person, by_group]), moving, np.concatenate(ridges))
 

@@ -43,6 +43,14 @@ def quadratic_test(
     return ChiSquare(ratio * df, df, fdtrc(np.maximum(df, 1e-9), design_df * np.maximum(df, 1), ratio))
 
 
+def z_test(estimate: Array, se: Array, design_df: float = np.inf) -> ChiSquare:
+    """`quadratic_test` for single estimates, whose errors already follow any design."""
+    variance = np.asarray(se)[..., None, None] ** 2
+    return quadratic_test(
+        np.asarray(estimate)[..., None], variance, None if np.isinf(design_df) else variance, design_df
+    )
+
+
 def uniform_or_any(uniform_p: Array, overall_p: Array) -> Array:
     """One p-value from the test of uniform DIF and the test of any DIF: a weighted Bonferroni rule."""
     return np.minimum(np.minimum(uniform_p / UNIFORM_SHARE, overall_p / (1 - UNIFORM_SHARE)), 1.0)

@@ -38,8 +38,8 @@ def _recoded(codes: Matrix, lookup: Array) -> Matrix:
         recoded.eliminate_zeros()
         return recoded
     by_item = np.empty(codes.shape[::-1], np.int8)
-    for item, table in enumerate(lookup):
-        by_item[item] = looked_up(table, codes[:, item])
+    for position, table in enumerate(lookup):
+        by_item[position] = looked_up(table, codes[:, position])
     if np.count_nonzero(by_item) < SPARSE_BELOW * by_item.size:
         return sparse.csr_array(by_item.T)
     by_person = np.empty(codes.shape, np.int8)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Reading:
     def _numbers(self, names: Sequence[str]) -> Iterator[tuple[str, Array, list[int]]]:
         for name, numbers, unread in self.table.numbers(names, self.rows):
             if name in self.table.declared_missing or name in self._missing_codes:
-                is_code = self.table.column(name, self.rows).where(lambda v, name=name: self.is_missing_code(name, v))  # type: ignore[misc]
+                is_code = self.table.column(name, self.rows).where(partial(self.is_missing_code, name))
                 numbers, unread = np.where(is_code, np.nan, numbers), unread[~is_code[unread]]
             yield name, numbers, unread.tolist()
 

@@ -82,7 +82,8 @@ def _check_size(people: int, items: int) -> None:
 def read_wide(reading: Reading, names: Sequence[str]) -> Raw:
     people = len(reading.rows)
     _check_size(people, len(names))
-    items, columns, given = [], [], 0
+    items: list[RawItem] = []
+    columns, given = [], 0
     for column in reading.table.columns(names, reading.rows):
         announce("Reading the answers", len(items), len(names))
         item, codes = _coded(reading, column, column.name, reading.rows)

@@ -54,7 +54,7 @@ def _jackknife(reading: Reading, zone_name: str, half_name: str, weights: Array)
         raise InputError(f"{half_name} holds {found}. --jk-rep needs two values, such as 0 and 1, for a zone's halves.")
     limits.require_at_most(len(zone_labels), limits.REPLICATES, f"Zones in {zone_name}", "Use --cluster instead.")
     filled = np.bincount(2 * zones + halves, minlength=2 * len(zone_labels)).reshape(-1, 2) > 0
-    if lone := [label for label, both in zip(zone_labels, filled.all(axis=1), strict=True) if not both]:
+    if lone := [label for label, both in zip(zone_labels, filled.min(axis=1), strict=True) if not both]:
         reading.note(
             f"{zone_name} {listing(lone)}: people in only one half of the zone. The zone's replicate doubles or drops "
             "them all, which errs towards wider intervals."

@@ -56,7 +56,8 @@ def keyed_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
     names, scores = Names(list(key), "the key", "item"), {}
     if absent := [item.name for item in items if item.name not in names]:
         raise InputError(
-            f"The key has no entry for {listing(map(quoted, absent))}. Add the right option, or {quoted(ALREADY_SCORED)} "
+            f"The key has no entry for {listing(map(quoted, absent))}. Add the right option, "
+            f"or {quoted(ALREADY_SCORED)} "
             "for an item that holds scores, or leave the item out of --items."
         )
     for item in items:
@@ -68,7 +69,8 @@ def keyed_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
         if chosen and (unchosen := right - set(chosen.values())):
             raise InputError(
                 f"The key for {item.name} is {quoted(min(unchosen))}, which nobody chose. "
-                f"Found: {listing(map(quoted, sorted(set(chosen.values()))), 16)}. Correct the key or leave the item out."
+                f"Found: {listing(map(quoted, sorted(set(chosen.values()))), 16)}. "
+                "Correct the key or leave the item out."
             )
         scores[item.name] = {value: int(option in right) for value, option in chosen.items()}
     return scores
@@ -77,7 +79,8 @@ def keyed_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
 def _refusal(reading: Reading, item: RawItem, value: str, trouble: str, remedy: str) -> InputError:
     return InputError(
         f"{item.name} has the value {quoted(value)} {counted(_given(item)[value], 'time')} (first at "
-        f"{reading.table.at(item.first_row[value])}), {trouble}. If it means no answer, add --missing {_typed(value)}. {remedy}"
+        f"{reading.table.at(item.first_row[value])}), {trouble}. If it means no answer, "
+        f"add --missing {_typed(value)}. {remedy}"
     )
 
 

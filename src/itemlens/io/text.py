@@ -5,6 +5,7 @@ import io
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -30,7 +31,7 @@ def read_text(path: Path, wanted: Sequence[str], encoding: str | None) -> Table:
         raise InputError(f"{path.name} is not a readable table ({error}). Look for an unclosed quote.") from None
 
 
-def _reader(data: bytes, separator: str) -> "csv._reader":  # type: ignore[name-defined]
+def _reader(data: bytes, separator: str) -> Any:
     return csv.reader(map(bytes.decode, io.BytesIO(data)), delimiter=separator, skipinitialspace=separator != "\t")
 
 

@@ -30,6 +30,11 @@ class Calibrated:
     covariances: list[list[Array]] | None = None
     """For separate fits, each group's covariance of each item's varying parameters."""
 
+    def spread(self, item: int, derivatives: Array) -> Array:
+        """For separate fits, the covariance of differences whose derivatives in each group are given."""
+        own = np.array([covariances[item] for covariances in self.covariances or ()])
+        return (derivatives @ own @ np.swapaxes(derivatives, 1, 2)).sum(axis=0)
+
 
 def toggled(precision: Precision, item: int, untie: Array) -> Fit:
     """The fit with one item's ties changed to the (comparisons,) mask `untie`, started from the given fit."""
@@ -92,7 +97,8 @@ def separate(pair: Responses, spec: ModelSpec, anchor: Array, how: Linking) -> C
     usable = anchor & (pair.answers.by_item(pair.group_counts.min(axis=0) == 0) == 0)
     if usable.sum() < 2:
         raise FitError(
-            f"Linking needs two anchors with every category in both groups, and has {listing(np.array(pair.items)[usable]) or 'none'}."
+            "Linking needs two anchors with every category in both groups, "
+            f"and has {listing(np.array(pair.items)[usable]) or 'none'}."
         )
     columns = readable(items, parameters, pair.factors)
     difficulties = np.hstack([values[:, usable] for name, values in columns.items() if name.startswith("difficulty")])

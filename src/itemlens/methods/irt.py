@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from itemlens.engines.arrays import Array, divide
-from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test
+from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test, z_test
 from itemlens.engines.irt.precision import Estimate, Precision
 from itemlens.errors import InputError
 from itemlens.evidence import Evidence, Findings, Scale, Table, labelled, stacked
@@ -56,7 +56,7 @@ class IrtMethod(PairwiseMethod):
             by_group = [{"item": pair.items} | {name: own[group] for name, own in columns.items()} for group in (0, 1)]
             tables["group_parameters"] = stacked(
                 [labelled(own, group=label) for own, label in zip(by_group, pair.grouping.labels, strict=True)]
-            )  # type: ignore[arg-type]
+            )
         return Evidence((findings,), tables=tables, notes=model_notes(pair))
 
     def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
@@ -75,7 +75,8 @@ class LikelihoodRatio(IrtMethod):
     )
     references = (
         "Thissen, D., Steinberg, L., & Wainer, H. (1993). Detection of differential item functioning using the "
-        "parameters of item response models. In P. W. Holland & H. Wainer (Eds.), Differential item functioning. Erlbaum.",
+        "parameters of item response models. In P. W. Holland & H. Wainer (Eds.), Differential item functioning. "
+        "Erlbaum.",
     )
     supports = frozenset({Feature.ORDERED, Feature.FACTORS})
 
@@ -128,7 +129,6 @@ class LinkedMethod(IrtMethod):
 
 def _lords_chi_square(pair: Responses, calibrated: Calibrated) -> ChiSquare:
     """For separate fits: in slopes and difficulties, with each group's covariance taken at its own estimates."""
-    assert calibrated.covariances is not None
     model = calibrated.effects.fit.model
     columns = readable(model.items, calibrated.parameters, pair.factors)
     names = [name for name in columns if name.startswith("difficulty") or (name == "slope" and not model.common_slope)]
@@ -137,9 +137,7 @@ def _lords_chi_square(pair: Responses, calibrated: Calibrated) -> ChiSquare:
     for item, entries in enumerate(model.varying_of):
         own = [name for name in names if not np.isnan(columns[name][0, item])]
         rows = [np.array([jacobian[name][model.varying[entries]] for name in own]) for jacobian in jacobians]
-        spread = sum(
-            by @ covariances[item] @ by.T for by, covariances in zip(rows, calibrated.covariances, strict=True)
-        )
+        spread = calibrated.spread(item, np.array(rows))
         tests.append(quadratic_test(np.array([np.diff(columns[name][:, item])[0] for name in own]), spread))
     return ChiSquare(*np.array(tests).T)
 
@@ -196,11 +194,9 @@ class Raju(LinkedMethod):
                 np.tensordot(sizes[::-1] / sizes.sum(), rows, 1)
             )
             if calibrated.covariances is not None:
-                spread = sum(by @ own[item] @ by.T for by, own in zip(rows, calibrated.covariances, strict=True))
-                estimate = estimate._replace(covariance=spread)
+                estimate = estimate._replace(covariance=calibrated.spread(item, rows))
             se[item] = estimate.se
-        variance = se[:, :1, None] ** 2
-        signed = quadratic_test(areas[:, :1], variance, pair.design and variance, pair.design_df)
+        signed = z_test(areas[:, 0], se[:, 0], pair.design_df)
         # The unsigned area is the largest of many contrasts, so its z is judged by Scheffe's bound and not as normal.
         unsigned = chi_square(divide(areas[:, 1], se[:, 1]) ** 2, findings.extras["overall_df"])
         findings.set_test(signed if self.area == "signed" else unsigned)

@@ -94,7 +94,8 @@ class Latent(Method):
             proposed[comparison], rival = _proposed_anchor(effects, comparison, findings, anchor[comparison])
             if rival.any():
                 rivalries.append(
-                    f"For {label}, a rival set of anchors fits about as well: {listing(np.array(responses.items)[rival])}. "
+                    f"For {label}, a rival set of anchors fits about as well: "
+                    f"{listing(np.array(responses.items)[rival])}. "
                     "The data cannot say which set is fair. Decide from the items' content, and give it as --anchor."
                 )
             comparisons.append(findings)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from itemlens.engines.arrays import Array, divide
-from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test
+from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test, z_test
 from itemlens.engines.regression import NO_PENALTY, Regression, proportional_odds
 from itemlens.engines.strata import Strata
 from itemlens.errors import InputError
@@ -76,7 +76,7 @@ class _Problem:
                 counts = table[items][:, self.cells, :categories].transpose(0, 2, 1).copy()
                 fits = self._fits(counts, NO_PENALTY)
                 variances = np.diagonal(fits[-1].covariance, axis1=1, axis2=2)[:, self.widths[1] : self.widths[3]]
-                separated = (variances > _SEPARATED_VARIANCE).any(axis=1)
+                separated = variances.max(axis=1) > _SEPARATED_VARIANCE
                 if separated.any():
                     for fit, penalised in zip(fits, self._fits(counts[separated], _SEPARATION_RIDGE), strict=True):
                         for name, column in vars(penalised).items():
@@ -222,7 +222,6 @@ def _coefficients(results: _Results, covariance: Array, problem: _Problem, pair:
     variances = np.diagonal(unscale @ covariance @ unscale.T, axis1=1, axis2=2)
     columns = {"intercept": base[:, 0], "score": base[:, 1]}
     for index, name in enumerate(("group", "interaction")):
-        variance = variances[:, index, None, None]
-        wald = quadratic_test(group[:, index, None], variance, pair.design and variance, pair.design_df)
+        wald = z_test(group[:, index], np.sqrt(variances[:, index]), pair.design_df)
         columns |= {name: group[:, index], f"{name}_se": np.sqrt(variances[:, index]), f"{name}_p": wald.p}
     return columns

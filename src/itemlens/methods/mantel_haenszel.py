@@ -12,7 +12,7 @@ from itemlens.engines.contingency import (
     score_moments,
     standardised_difference,
 )
-from itemlens.engines.inference import chi_square, quadratic_test
+from itemlens.engines.inference import chi_square, z_test
 from itemlens.engines.strata import Strata
 from itemlens.evidence import DELTA, DELTA_PER_LOGIT, PROPORTION, Evidence, Findings, usual_scales
 from itemlens.methods.base import Feature, PairwiseMethod, Run
@@ -97,8 +97,7 @@ class Standardisation(PairwiseMethod):
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
         findings, top = Findings.blank(len(anchor)), pair.answers.top_points
         points, se = standardised_difference(matched(pair, anchor))
-        variance = (se**2)[:, None, None]
-        findings.set_test(quadratic_test(points[:, None], variance, pair.design and variance, pair.design_df))
+        findings.set_test(z_test(points, se, pair.design_df))
         findings.set_effect(points / top, se / top, PROPORTION, pair.design_df)
         findings.extras = {"mean_difference": points}
         findings.withdraw(np.isnan(findings.p), NO_OVERLAP)

@@ -141,7 +141,7 @@ def _scales(responses: Responses) -> Iterator[tuple[Array, Array]]:
     """Items that load on the same factors, and the items that measure any of those factors."""
     patterns, pattern = np.unique(responses.loads, axis=0, return_inverse=True)
     for index, factors in enumerate(patterns):
-        yield pattern == index, responses.loads[:, factors].any(axis=1)
+        yield pattern == index, responses.loads[:, factors].max(axis=1)
 
 
 def _by_score(responses: Responses, anchor: Array, with_item: bool) -> Strata:
@@ -204,8 +204,6 @@ def matched(responses: Responses, anchor: Array, with_item: bool = True) -> Stra
     key = anchor.tobytes(), with_item
     if key not in latest:
         latest.clear()
-        is_given = responses.ability is not None
-        latest[key] = (
-            _by_quantile(responses, responses.ability) if is_given else _by_score(responses, anchor, with_item)
-        )  # type: ignore[arg-type]
+        ability = responses.ability
+        latest[key] = _by_score(responses, anchor, with_item) if ability is None else _by_quantile(responses, ability)
     return latest[key]

@@ -96,7 +96,8 @@ def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
         covariates = standardised(values) if spec.covariates == "linear" else covariate_basis(values).columns
     sample = Sample.arrange(answers, membership, responses.weights * _weights(responses), covariates)
     priors = _priors(responses, spec)
-    families = spec.families or ("graded",) * items
+    graded: tuple[Family, ...] = ("graded",)
+    families = spec.families or graded * items
     loads = np.column_stack([responses.loads, *[np.isin(np.arange(items), spec.theme)] * bool(spec.theme)])
     model = Model(
         Items(families, answers.categories, loads, len(priors.item_bends)),

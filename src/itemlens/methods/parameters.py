@@ -27,7 +27,9 @@ def readable(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[
     shape = (*parameters.shape[:-1], len(items.families))
     slopes = items.slopes(parameters)
     names = ["slope"] if len(factors) == 1 else [f"slope_{factor}" for factor in factors]
-    columns = {name: np.where(items.loads[:, k], slopes[..., k], np.nan) for k, name in enumerate(names)}
+    columns: dict[str, Array] = {
+        name: np.where(items.loads[:, k], slopes[..., k], np.nan) for k, name in enumerate(names)
+    }
     length = slopes[..., 0] if len(factors) == 1 else np.linalg.norm(slopes, axis=-1)
     numbered = items.categories.max() > 2
     for stem in ("intercept", "difficulty"):
@@ -38,7 +40,7 @@ def readable(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[
         first, shapes = own[..., :1], own[..., kind.terms.shape[1] :]
         if kind.family == "gpcm":
             intercepts = (first * np.arange(kind.cells.shape[1]) + partial_credit_offsets(shapes))[..., 1:]
-            steps = np.diff(intercepts, axis=-1, prepend=0)
+            steps: Array = np.diff(intercepts, axis=-1, prepend=0)
         else:
             steps = intercepts = first + (graded_offsets(shapes) if kind.family == "graded" else 0)
         for stem, values in (

@@ -38,7 +38,8 @@ class CausalStory:
     def claim(self) -> str:
         if self.method.component is None:
             return (
-                f"These are differences between the groups at equal {self._held_equal}. No component was named, so they "
+                f"These are differences between the groups at equal {self._held_equal}. No component was named, "
+                "so they "
                 "are adjusted differences, and no cause is claimed."
             )
         return (
@@ -76,7 +77,10 @@ class CausalStory:
         ]
         if component is None:
             return listed
-        through = f"{self.method.ability_component or 'Whatever else differs between the groups'} affects the item only through {measure}."
+        through = (
+            f"{self.method.ability_component or 'Whatever else differs between the groups'} affects the item only "
+            f"through {measure}."
+        )
         return [
             *listed,
             Assumption(
@@ -86,7 +90,8 @@ class CausalStory:
             ),
             Assumption(
                 "The component tracks the group",
-                f"In these data, {component} goes wholly with {variable}; it has one form, and one person's does not affect another's answers.",
+                f"In these data, {component} goes wholly with {variable}; it has one form, "
+                "and one person's does not affect another's answers.",
                 None,
             ),
             Assumption("One path to the item", capital(through), None),

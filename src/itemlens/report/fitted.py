@@ -1,5 +1,7 @@
 """Figures and the page of a fitted item response model."""
 
+from typing import Any
+
 import numpy as np
 
 from itemlens.analysis.fitting import Calibration
@@ -48,7 +50,7 @@ def panel_figure(calibration: Calibration, items: range) -> Plot:
     """Small curves of several items, drawn on one pair of axes because that is many times faster."""
     rows = -(-len(items) // 4)
     figure = Plot((WIDTH, 1.15 * rows))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.05, 4), ylim=(-rows, 0))
+    axes: Any = figure.add_axes((0, 0, 1, 1), xlim=(-0.05, 4), ylim=(-rows, 0))
     axes.set_axis_off()
     for place, item in enumerate(items):
         left, bottom = place % 4, -(place // 4) - 0.92

@@ -137,7 +137,8 @@ def methods_paragraph(analysis: Analysis) -> tuple[str, list[str]]:
     ]
     sentences = [
         f"Differential item functioning (DIF) was examined in {counted(len(responses.items), 'item')} answered by "
-        f"{counted(responses.people, 'person', 'people')}, by {listing(variables, 20)}, with itemlens {itemlens.__version__}.",
+        f"{counted(responses.people, 'person', 'people')}, by {listing(variables, 20)}, "
+        f"with itemlens {itemlens.__version__}.",
         deciding.method.description,
         f"The anchor items were {deciding.anchor_summary.partition(';')[0]}."
         * any(row.anchor for row in deciding.rows),

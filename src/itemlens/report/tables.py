@@ -70,9 +70,9 @@ def workbook_bytes(tables: Mapping[str, Table]) -> bytes:
             data, sheet = frame(table).head(_SHEET_ROWS), book.add_worksheet(title[:31])
             for position, column in enumerate(data.get_columns()):
                 is_text, is_p = column.dtype == pl.String, column.name in ("p", "q") or column.name.endswith("_p")
-                longest = column.str.len_chars().max() if is_text else 8
+                longest = int(column.str.len_chars().fill_null(0).to_numpy().max(initial=0)) if is_text else 8
                 style = (small if is_p else decimal) if column.dtype.is_float() else None
-                sheet.set_column(position, position, min(max(len(column.name) + 2, longest or 0) + 2, 100), style)  # type: ignore[type-var,operator]
+                sheet.set_column(position, position, min(max(len(column.name) + 2, longest) + 2, 100), style)
                 sheet.write_string(0, position, column.name, bold)
                 write = (
                     sheet.write_string

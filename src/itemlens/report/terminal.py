@@ -19,7 +19,6 @@ from itemlens.analysis.screening import screen
 from itemlens.errors import counted, listing
 from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method
-from itemlens.options import field_types
 from itemlens.report.tables import frame
 from itemlens.report.wording import Narrator, p_value, signed, span
 from itemlens.responses import Grouping, Responses
@@ -182,7 +181,7 @@ def _method_entry(method: type[Method]) -> Iterator[RenderableType]:
     yield Padding(Text(f"Also takes: {supported}." if supported else "Binary items only."), (0, 0, 0, 2), expand=False)
     options = Grid.grid(padding=(0, 2))
     for field in fields(method):
-        kind = field_types(method)[field.name]
+        kind = field.type
         choices = [choice for own in (kind, *get_args(kind)) if get_origin(own) is Literal for choice in get_args(own)]
         default = "" if field.default is None else str(field.default).lower()
         options.add_row(

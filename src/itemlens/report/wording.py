@@ -104,7 +104,10 @@ class Narrator:
         if is_binary and not self.is_trait:
             claim = f"{row.item} is easier for {higher} than for {lower}"
         else:
-            claim = f"{higher} {'endorses' if is_binary else 'scores higher on'} {row.item}{' more often' * is_binary} than {lower}"
+            claim = (
+                f"{higher} {'endorses' if is_binary else 'scores higher on'} {row.item}{' more often' * is_binary} "
+                f"than {lower}"
+            )
         amount = ""
         if points is not None and is_binary:
             amount = f", by about {counted(round(100 * points), 'percentage point')}" * (points > 0.005)
@@ -138,7 +141,10 @@ class Narrator:
             )
             return f"The data cannot say whether {row.item} works the same way for {pair}. {reason}"
         if not row.flagged:
-            return f"{row.item} shows no sign of working differently for {pair} {self.at_equal}. The data rule out a large difference."
+            return (
+                f"{row.item} shows no sign of working differently for {pair} {self.at_equal}. "
+                "The data rule out a large difference."
+            )
         verdict = (
             f"The difference is {row.size}, so the item needs review."
             if row.decision == REVIEW
@@ -156,7 +162,10 @@ class Narrator:
     def headline(self) -> str:
         review, total = self.items_with(REVIEW), len(self.variable.responses.items)
         if review:
-            return f"{len(review):,} of {counted(total, 'item')} {'needs' if len(review) == 1 else 'need'} review: {listing(review)}."
+            return (
+                f"{len(review):,} of {counted(total, 'item')} {'needs' if len(review) == 1 else 'need'} review: "
+                f"{listing(review)}."
+            )
         unsure = len(self.items_with(INCONCLUSIVE)) + len(self.items_with(NOT_TESTABLE))
         if unsure == total:
             return "No item could be cleared or flagged with these data."
@@ -189,11 +198,13 @@ class Narrator:
                 else f"the {impact.flagged_items} flagged items together"
             )
             sentences = [
-                f"At equal {self.measure}, {subject} {gain} the total of {focal}, {out_of}, compared with {reference} ({interval})."
+                f"At equal {self.measure}, {subject} {gain} the total of {focal}, {out_of}, "
+                f"compared with {reference} ({interval})."
             ]
         else:
             sentences = [
-                f"With no item flagged, {focal} and {reference} can expect the same total at equal {self.measure} ({interval} points, {out_of})."
+                f"With no item flagged, {focal} and {reference} can expect the same total at equal {self.measure} "
+                f"({interval} points, {out_of})."
             ]
         counting, without = impact.gap_with_flagged.estimate, impact.gap_without_flagged.estimate
 

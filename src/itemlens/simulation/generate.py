@@ -119,11 +119,10 @@ def _standard(scenario: Standard, rng: np.random.Generator) -> _Draft:
             scenario, slopes[item] * above + exposed * (shift[item] + tilt[item] * above) + noise, slopes[item] * steps
         )
 
-    scores = [
-        (rng.random((people, 1)) < curve(item, ability[:, item % scenario.factors], exposure, school_effects[school, item]))
-        .sum(axis=1, dtype=np.int8)
-        for item in range(count)
-    ]  # fmt: skip
+    scores = []
+    for item in range(count):
+        chances = curve(item, ability[:, item % scenario.factors], exposure, school_effects[school, item])
+        scores.append((rng.random((people, 1)) < chances).sum(axis=1, dtype=np.int8))
     truth: Table = {"item": names, "unfair": unfair & (scenario.dif != 0), "slope": slopes, "difficulty": difficulties}
     truth |= {"shift": shift + 0.0, "slope_change": tilt + 0.0} | _true_sizes(scenario, curve, unfair, shift, scores)
     return _Draft(scores, is_focal, columns, truth, settings)

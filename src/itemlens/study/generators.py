@@ -46,7 +46,8 @@ class LikeTheFile:
             raise InputError("Planning from a file needs one --group of labels.")
         if responses.design is not None:
             raise InputError(
-                "Planning from a file takes people as independent. Leave out the weights, and multiply the people needed by the design effect."
+                "Planning from a file takes people as independent. Leave out the weights, "
+                "and multiply the people needed by the design effect."
             )
         calibration = calibrate(replace(responses, covariates=None), FitSettings())
         fitted, fit = calibration.responses, calibration.fit

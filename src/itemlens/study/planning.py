@@ -50,7 +50,8 @@ class PowerPlan:
         }[self.solved_for]
         return (
             f"{answer}\nWith {self.people:,} people in all, {self.method} flags an item with a DIF of {size} "
-            f"{self.power:.0%} of the time.\nFrom {self.data_sets:,} simulated data sets; 95% Monte Carlo interval {limits}."
+            f"{self.power:.0%} of the time.\nFrom {self.data_sets:,} simulated data sets; "
+            f"95% Monte Carlo interval {limits}."
         )
 
 
@@ -123,12 +124,13 @@ def solve(
                 return _plan(unknown, value, value, value, people, dif, power, method, used)
             break
         if is_near and count == full:
-            limits = [needed(value, power + margin) for margin in (0, 1.96 * se, -1.96 * se)]
-            return _plan(unknown, *limits, people, dif, settings.power, method, used)  # type: ignore[call-arg,arg-type]
+            best, low, high = (needed(value, power + margin) for margin in (0, 1.96 * se, -1.96 * se))
+            return _plan(unknown, best, low, high, people, dif, settings.power, method, used)
         value, count = needed(value, power), full if is_near else count
     reached = f"{value:,.0f} people" if unknown == "people" else f"a DIF of {value:.2f} logits"
     raise InputError(
-        f"{method} does not reach a power of {settings.power:g}: with {reached} it has {power:.2f}. Ask for less, or change the design."
+        f"{method} does not reach a power of {settings.power:g}: with {reached} it has {power:.2f}. Ask for less, "
+        "or change the design."
     )
 
 

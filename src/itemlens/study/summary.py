@@ -53,7 +53,7 @@ def summary_table(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> Table:
             for measure in MEASURES:
                 row[measure], row[f"{measure}_se"] = np.round(rate(results, measure)[:2], 5) + 0.0
             rows.append({key: [value] for key, value in row.items()})
-    return stacked(rows)  # type: ignore[arg-type]
+    return stacked(rows)
 
 
 def model_fit_table(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> Table:
@@ -70,4 +70,4 @@ def model_fit_table(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> Table:
                 )
             )
         rows.append({key: [value] for key, value in row.items()})
-    return stacked(rows)  # type: ignore[arg-type]
+    return stacked(rows)

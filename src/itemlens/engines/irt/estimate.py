@@ -107,11 +107,13 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
         if step % 40 == 39 and is_small:
             solve = solver = _newton_solver(point, active)
             history.clear()
-        elif solve is None or (solver is None and (step in (2, 6) or step % 15 == 14 or (not is_small and step % 3 == 0))):
+        elif solve is None or (
+            solver is None and (step in (2, 6) or step % 15 == 14 or (not is_small and step % 3 == 0))
+        ):
             solve = _em_solver(point, active)
         gradient = point.gradient[active]
         direction = _accelerated(gradient, history, solve)
-        promise = gradient @ direction
+        promise = float(gradient @ direction)
         # EM's own step understates what is left to gain, so one small promise is not yet convergence.
         settled = settled + 1 if promise < tolerance else 0
         if settled > (0 if solver else 2) or promise < tolerance * 1e-4:

@@ -26,9 +26,9 @@ def normalise(marks: Matrix, table: Array, weights: Array | float = 1.0) -> tupl
     """exp(marks @ table) with each row scaled to sum to its weight, and the log of each row's sum before that."""
     for is_careful in (False, True):  # finding each row's maximum is slow, and only very long tests need it
         chances = marks @ table
-        top = chances.max(axis=1) if is_careful else 0.0
+        top = chances.max(axis=1) if is_careful else np.zeros(1)
         if is_careful:
-            chances -= top[:, None]  # type: ignore[index]
+            chances -= top[:, None]
         np.exp(np.clip(chances, -_LOG_RANGE, _LOG_RANGE, out=chances), out=chances)
         total = chances @ np.ones(chances.shape[1])
         log_total = np.log(total)

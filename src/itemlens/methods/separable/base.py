@@ -19,7 +19,10 @@ from itemlens.parallel import announce, thread_map
 from itemlens.responses import Responses
 
 Estimand = Literal["general", "simple"]
-SUK_AND_LYU = "Suk, Y., & Lyu, W. (2026). Identifying causes of test unfairness: Manipulability and separability. arXiv:2601.13449."
+SUK_AND_LYU = (
+    "Suk, Y., & Lyu, W. (2026). Identifying causes of test unfairness: Manipulability and separability. "
+    "arXiv:2601.13449."
+)
 _FEWEST_TO_FIT = 5
 
 

@@ -69,7 +69,7 @@ class Setting:
 
     @cached_property
     def _ability_model(self) -> tuple[Array, Array, float, float]:
-        """The regression of ability on group and covariates: fitted values, residuals, the group's weight and its SE."""
+        """Ability regressed on group and covariates: fitted values, residuals, the group's weight and its SE."""
         adjustment = self.adjustment
         predictors = np.column_stack([self.is_focal, np.ones(len(self.rows)), adjustment.covariates])
         influence = np.linalg.pinv(predictors)

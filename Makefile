@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STUDIES := calibration methods kraus suk-lyu separable
+
+.PHONY: demo test lint bench studies
+
+demo: .venv/installed
+	$(BIN)/itemlens demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Set PEER_PYTHON and PEER_R to use peers that are already installed.
+bench: .venv/installed-dev $(if $(PEER_R),,.peers/installed)
+	$(BIN)/python benchmarks/run.py
+
+studies: .venv/installed-dev
+	for name in $(STUDIES); do $(BIN)/itemlens study $$name --out studies/$$name || exit; done
+	$(BIN)/python benchmarks/validation.py studies
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "itemlens needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed
+
+.peers/installed:
+	micromamba create --yes --quiet --prefix ./.peers --channel conda-forge python=3.12 pip \
+		r-base r-mirt r-grf r-dbarts r-ranger r-randomforest r-iml r-survey r-jsonlite
+	.peers/bin/pip install --quiet fast-mlsirm mirt pandas
+	touch $@
