@@ -77,7 +77,7 @@ class Calibration:
         notes = np.where(
             runaway_items(self.fit), "The slope runs away: the other answers all but determine this one.", None
         )  # type: ignore[call-overload]
-        tables = []
+        tables: list[Table] = []
         for group, label in enumerate(self.labels if is_untied.any() else self.labels[:1]):
             answered = answers.by_item(answers.cell_counts)
             table: Table = {"item": responses.items, "group": np.where(is_untied, label, "(all)"), "model": models}

@@ -39,8 +39,8 @@ def readable(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[
         own = parameters[..., kind.parameters]
         first, shapes = own[..., :1], own[..., kind.terms.shape[1] :]
         if kind.family == "gpcm":
-            intercepts = (first * np.arange(kind.cells.shape[1]) + partial_credit_offsets(shapes))[..., 1:]
-            steps: Array = np.diff(intercepts, axis=-1, prepend=0)
+            intercepts: Array = (first * np.arange(kind.cells.shape[1]) + partial_credit_offsets(shapes))[..., 1:]
+            steps = np.diff(intercepts, axis=-1, prepend=0)
         else:
             steps = intercepts = first + (graded_offsets(shapes) if kind.family == "graded" else 0)
         for stem, values in (
