@@ -9,7 +9,7 @@ from scipy.special import expit
 
 @pytest.mark.parametrize("scenario", [{}, {"model": "3pl"}, {"shape": "bimodal"}, {"model": "graded"}])
 def test_fair_items_pass_where_mantel_haenszel_accuses_them(scenario):
-    result = analyzed(simulated(people=40_000, items=10, gap=1, **scenario), purify=False)
+    result = analyzed(simulated(people=100_000, items=8, gap=1, **scenario), purify=False)
     assert not rows_of(result, "latent")["flagged"].any()
     assert rows_of(result, "mh")["flagged"].sum() >= 3
 

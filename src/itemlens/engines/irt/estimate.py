@@ -189,7 +189,7 @@ def sparse_solver(matrix: sparse.sparray) -> Solver:
 
 def _peak_information(model: Model, sample: Sample, vector: Array) -> Array:
     """The information in a typical person's answers, where along the diagonal of ability the test gives most."""
-    items, answers = model.items, sample.answers
+    items, answers = model.items, sample.original
     common = vector[model.item_column]
     diagonal = np.linspace(-3, 3, 13)[:, None] * np.ones(items.factors)
     answered = answers.by_item(answers.cell_counts) / answers.people

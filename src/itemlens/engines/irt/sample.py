@@ -19,6 +19,8 @@ _MERGED_BITS = 22
 @dataclass(frozen=True, eq=False)
 class Sample:
     answers: Answers
+    original: Answers
+    """As given, one row a person. Counts and correlations must come from these, since `answers` has merged rows."""
     weights: Array
     covariates: Array
     """(rows, covariates)"""
@@ -51,7 +53,7 @@ class Sample:
         )
         kept = order[is_new]
         first_row = starts(np.bincount(group[kept], minlength=membership.shape[1]))
-        return cls(answers.take(person[kept]), shares.T @ weights, covariates[person[kept]], first_row, shares)
+        return cls(answers.take(person[kept]), answers, shares.T @ weights, covariates[person[kept]], first_row, shares)
 
     @property
     def groups(self) -> int:

@@ -23,10 +23,13 @@ def _raw_shifts(model: Model, sample: Sample, free: Array) -> Array:
 
 def starting_vector(model: Model, sample: Sample, free: Array) -> Array:
     """Slopes from item-rest correlations and thresholds from category counts, by the normal-ogive identities."""
-    items, answers = model.items, sample.answers
+    items, answers = model.items, sample.original
     loading = np.clip(1.4 * answers.rest_correlations, -0.6, 0.9)
     if (loading < 0).mean() > 0.3:
         loading = np.where(loading < 0, -0.3, 0.5)  # opposite items cancel in the rest score, which hides their size
+    loading = np.where(
+        np.abs(loading) < 0.2, 0.2, loading
+    )  # zero slopes are a saddle point, which a climb never leaves
     slope = 1.7 * loading / np.sqrt(1 - loading**2)
     local = np.zeros(items.size)
     local[items.role == SLOPE] = (slope / items.loads.sum(axis=1))[items.item_of[items.role == SLOPE]]
