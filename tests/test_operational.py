@@ -192,3 +192,11 @@ def test_settings_file(tmp_path):
     (tmp_path / "run.toml").write_text("gruop = 'group'")
     with pytest.raises(itemlens.InputError, match=r'run.toml has no option "gruop". Did you mean "group"'):
         itemlens.analyze(small().data, config=tmp_path / "run.toml")
+
+
+def test_a_misspelt_label_is_pointed_out_and_costs_the_rest_nothing():
+    data = pl.concat([small().data, small().data.head(1).with_columns(group=pl.lit("refrence"))])
+    result = analyzed(small(), data, method="mh")
+    assert 'Did you mean "reference"?' in " ".join(result.notes)
+    close(rows_of(result, focal="focal")["q"], analyzed(small(), method="mh").table["q"], 1e-12)
+    assert "nothing can be said about refrence" in " ".join(repr(result).split())

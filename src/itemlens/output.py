@@ -60,14 +60,14 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     return record
 
 
-def _digest(content: bytes) -> str:
+def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
 def _ours(folder: Path, names: Iterable[str]) -> dict[str, str]:
     """The files of an earlier run with their hashes. Refuses if one of `names` is somebody else's."""
     record = read_record(folder)
-    earlier = {name: digest for name, digest in (record or {}).get("files", {}).items() if name == Path(name).name}
+    earlier = {name: known for name, known in (record or {}).get("files", {}).items() if name == Path(name).name}
     foreign = [name for name in names if name not in earlier] + [RECORD] * (record is None)
     if taken := [name for name in foreign if os.path.lexists(folder / name)]:
         raise InputError(
@@ -91,14 +91,14 @@ def write_folder(path: AnyPath, files: Mapping[str, bytes], record: Mapping[str,
     """Replace an earlier run's files with these. Returns the new names of any that the user had edited."""
     folder, kept = Path(path).expanduser(), []
     described = {"program": "itemlens", "format_version": RESULT_FORMAT, **record}
-    described["files"] = {name: _digest(content) for name, content in files.items()}
+    described["files"] = {name: digest(content) for name, content in files.items()}
     everything = {RECORD: json.dumps(described, indent=2, ensure_ascii=False, default=str).encode() + b"\n", **files}
     with writing(folder):
         earlier = _ours(folder, files)
         with _staged(folder, everything) as scratch:
-            for name, digest in earlier.items():
+            for name, known in earlier.items():
                 old = folder / name
-                if old.is_file() and _digest(old.read_bytes()) != digest:
+                if old.is_file() and digest(old.read_bytes()) != known:
                     spare = (old.with_stem(f"{old.stem}.edited-{number}") for number in itertools.count(1))
                     kept.append(old.rename(next(place for place in spare if not place.exists())).name)
                 elif old.is_file() and name not in files:

@@ -15,6 +15,8 @@ from itemlens.engines.splines import interpolation
 
 Remembered = TypeVar("Remembered")
 POOLED = "(others)"
+FEWEST_TO_SHOW = 5
+"""Any figure about a smaller group would come close to showing its people's answers."""
 _KNOT_SPACING = 0.3
 
 
@@ -149,6 +151,14 @@ class Responses:
     def answered(self) -> Array:
         """(labels, items) people, unweighted."""
         return self.answers.by_item(self.group_counts, -1).round().astype(np.int64)
+
+    @cached_property
+    def effective_shares(self) -> Array:
+        """(labels,) Kish's effective sample over the real one: small where a few weights dominate a group."""
+        if self.design is None:
+            return np.ones(len(self.grouping.labels))
+        sums, squares = (np.bincount(self.grouping.codes, self.weights**power) for power in (1, 2))
+        return sums**2 / squares / self.grouping.sizes
 
     @cached_property
     def comparable(self) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from itemlens.analysis.outcomes import MethodOutcome
 from itemlens.analysis.untied import Untied, flagged_mask
@@ -52,17 +53,25 @@ def _binned(answers: Answers, item: int, counts: Array, position: Array, lowest:
     return Points(ability[kept] / size[kept], lowest + mean[kept] / size[kept], size[kept])
 
 
+def _normal_scores(position: Array, shares: Array) -> tuple[Array, Array]:
+    """Places along a direction, and the normal score of each, from the nodes' shares smoothed a little."""
+    mean = shares @ position
+    sd = np.sqrt(shares @ (position - mean) ** 2)
+    places, blur = mean + sd * np.linspace(-6, 6, 121), 0.3
+    below = ndtr((places[:, None] - mean - np.sqrt(1 - blur**2) * (position - mean)) / (blur * sd)) @ shares
+    return places, ndtri(np.clip(below, 1e-9, 1 - 1e-9))
+
+
 def _from_model(untied: Untied, item: int, shown: list[int]) -> ItemCurves:
     responses, fit = untied.responses, untied.fit
     answers, items, lowest = responses.answers, fit.model.items, int(responses.lowest[item])
     direction = untied.direction(np.array([item]))
     position, everyone = fit.nodes @ direction, responses.grouping.sizes @ untied.densities / responses.people
     centre = everyone @ fit.nodes
-    sd = np.sqrt(everyone @ (position - centre @ direction) ** 2)
-    ability = np.linspace(-3, 3, 31)
-    scores, derivatives = items.expected(
-        untied.parameters[shown], centre + sd * ability[:, None] * direction, answers.points
-    )
+    # A flexible model's own scale may be warped, so abilities are shown as normal scores of everyone's ranks.
+    ability, (places, normal_scores) = np.linspace(-3, 3, 31), _normal_scores(position, everyone)
+    along = np.interp(ability, normal_scores, places) - centre @ direction
+    scores, derivatives = items.expected(untied.parameters[shown], centre + along[:, None] * direction, answers.points)
     gradients = []
     for label, by_point in zip(shown, derivatives * (items.item_of == item)[:, None], strict=True):
         gradients += [
@@ -75,7 +84,7 @@ def _from_model(untied: Untied, item: int, shown: list[int]) -> ItemCurves:
         fit.point.counts[:, answers.cells_of(item)] / np.maximum(fit.sample.group_weights, 1e-9)[:, None, None],
         1,
     )
-    standard = (position - centre @ direction) / sd
+    standard = np.interp(position, places, normal_scores)
     return ItemCurves(
         responses.items[item],
         tuple(responses.grouping.labels[label] for label in shown),

@@ -9,6 +9,7 @@ import numpy as np
 
 from itemlens.engines.inference import adjusted
 from itemlens.evidence import ALL_GROUPS, SIZES, Findings, Scale
+from itemlens.responses import FEWEST_TO_SHOW
 
 REVIEW, PASS, INCONCLUSIVE, NOT_TESTABLE = "review", "pass", "inconclusive", "not testable"
 
@@ -44,6 +45,9 @@ class Row:
     scale: Scale | None = None
     extras: dict[str, float | None] = field(default_factory=dict)
     testable: bool = False
+    effective_people: float = 0
+    """In the smaller group, allowing for unequal weights."""
+    too_few: bool = False
 
     @property
     def magnitude(self) -> float:
@@ -68,7 +72,9 @@ def fill(row: Row, findings: Findings, item: int) -> None:
     """Copy a method's findings for one item into its row."""
     row.add_note(findings.note[item])
     row.testable = math.isfinite(findings.p[item]) or findings.flagged[item] is not None
-    if not row.testable:
+    if row.testable and min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
+        row.note = None
+    if not row.testable or min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
         return
     for name in ("effect", "se", "ci_low", "ci_high", "statistic", "df", "p"):
         setattr(row, name, _number(getattr(findings, name)[item]))
@@ -78,7 +84,7 @@ def fill(row: Row, findings: Findings, item: int) -> None:
     row.extras = {name: _number(column[item]) for name, column in findings.extras.items()}
 
 
-def _decide(row: Row, fewest_people: int) -> None:
+def _decide(row: Row) -> None:
     if row.scale is not None and row.size is None:
         significant = row.flagged or (row.p is not None and row.p < 0.05)
         row.size = row.scale.size(row.magnitude, row.se or 0, significant)
@@ -86,22 +92,25 @@ def _decide(row: Row, fewest_people: int) -> None:
         row.higher_for = row.focal if row.effect > 0 else row.reference
     row.pattern = (row.pattern or "uniform") if row.flagged else None
     reach = max(abs(row.ci_low or 0), abs(row.ci_high or 0))
-    if min(row.n_reference, row.n_focal) < fewest_people:
+    if row.too_few:
         row.decision = INCONCLUSIVE
-        row.add_note(f"Too few people: {min(row.n_reference, row.n_focal)} in the smaller group.")
+        fewest = min(row.n_reference, row.n_focal)
+        is_weighted = row.effective_people < fewest - 0.5
+        dominated = f"a few weights are so large that one group counts as {row.effective_people:.0f}"
+        row.add_note(f"Too few people: {dominated if is_weighted else f'{fewest} in the smaller group'}.")
     elif row.flagged:
         row.decision = PASS if row.size == SIZES[0] else REVIEW
     else:
         row.decision = INCONCLUSIVE if row.scale is not None and reach >= row.scale.large else PASS
 
 
-def _decide_omnibus(row: Row, pairs: Sequence[Row], fewest_people: int) -> None:
+def _decide_omnibus(row: Row, pairs: Sequence[Row]) -> None:
     """Across groups, an item is as large as its largest comparison."""
-    sized = [pair for pair in pairs if pair.size and min(pair.n_reference, pair.n_focal) >= fewest_people]
+    sized = [pair for pair in pairs if pair.size and not pair.too_few]
     row.size = max((pair.size for pair in sized), key=SIZES.index, default=None)
     if row.flagged and row.size in SIZES[1:]:
         row.decision = REVIEW
-    elif not sized or (not row.flagged and any(pair.decision in (INCONCLUSIVE, REVIEW) for pair in pairs)):
+    elif not sized or (not row.flagged and any(pair.decision in (INCONCLUSIVE, REVIEW) for pair in sized)):
         row.decision = INCONCLUSIVE
     else:
         row.decision = PASS
@@ -111,13 +120,17 @@ def decide(rows: Sequence[Row], adjust: str, alpha: float, fewest_people: int) -
     """Adjust and decide the rows of one method and variable. Pairwise and omnibus rows are separate families."""
     pairs = [row for row in rows if row.testable and not row.is_omnibus]
     across = [row for row in rows if row.testable and row.is_omnibus]
-    for family in (pairs, across):
+    for row in pairs:
+        row.too_few = row.effective_people < fewest_people
+    # A handful of people with a stray label must not cost the real comparisons any power.
+    by_size = [[row for row in pairs if row.too_few == side] for side in (False, True)]
+    for family in (*by_size, across):
         with_p = [row for row in family if row.p is not None]
         for row, q in zip(with_p, adjusted(np.array([row.p for row in with_p], float), adjust).tolist(), strict=True):
             row.q, row.flagged = q, q < alpha
     by_item: dict[str, list[Row]] = {}
     for row in pairs:
-        _decide(row, fewest_people)
+        _decide(row)
         by_item.setdefault(row.item, []).append(row)
     for row in across:
-        _decide_omnibus(row, by_item.get(row.item, []), fewest_people)
+        _decide_omnibus(row, by_item.get(row.item, []))

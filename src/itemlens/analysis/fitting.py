@@ -197,6 +197,8 @@ class Calibration:
     @property
     def notes(self) -> list[str]:
         notes = [*self.whole.notes, *model_notes(self.responses)]
+        if constant := [name for name in self.whole.items if name not in self.responses.items]:
+            notes.append(f"Not fitted, because their answers do not vary: {listing(constant)}.")
         if not self.fit.converged:
             notes.append(f"The fit did not converge in {self.fit.steps} steps. Do not rely on these estimates.")
         if (runaway := runaway_items(self.fit)).any():

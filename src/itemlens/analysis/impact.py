@@ -200,6 +200,9 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
     scores, derivatives = untied.fit.model.items.expected(untied.parameters, untied.fit.nodes, responses.answers.points)
     impacts, effects = [], Effects(responses, untied.fit, untied.precision.item_estimates)
     for focal, (impact, own) in enumerate(zip(bare, flagged, strict=True), 1):
+        if (grouping.sizes * responses.effective_shares)[[0, focal]].min() < outcome.method.fewest_people - 1e-6:
+            impacts.append(replace(impact, note="There are too few people."))
+            continue
         comparison = _Comparison(untied, focal, scores, derivatives)
         gained, points = (
             _interval(untied, *comparison.total(own * exposure)),

@@ -16,7 +16,7 @@ from itemlens.evidence import ALL_GROUPS, Evidence, Findings
 from itemlens.io.read import item_names
 from itemlens.methods.base import Feature, Method, Run
 from itemlens.parallel import announce
-from itemlens.responses import Responses
+from itemlens.responses import FEWEST_TO_SHOW, Responses
 from itemlens.settings import Settings
 
 
@@ -48,7 +48,8 @@ class _Task:
         if finder is None or not self.settings.purify:
             return Anchors(comparable, "all items" if finder else "unused")
         return responses.remember(
-            ("anchors", finder), lambda: search(finder, responses, self.run, self.screening.against[usable])
+            ("anchors", finder),
+            lambda: search(finder, responses, self.run, self.screening.against[usable] & (not finder.models_direction)),
         )
 
     def contrast(self, method: Method, responses: Responses) -> Contrast:
@@ -98,6 +99,7 @@ class _Task:
         people = zip(
             *(self.whole.answered[side].sum(axis=0).tolist() for side in (in_reference, in_focal)), strict=True
         )
+        shares = responses.effective_shares
         rows, position = [], np.cumsum(screening.usable) - 1
         for name, item, (n_reference, n_focal) in zip(self.whole.items, position, people, strict=True):
             row = Row(name, grouping.name, grouping.labels[0], focal, label, n_reference=n_reference, n_focal=n_focal)
@@ -106,6 +108,9 @@ class _Task:
             elif not comparable[item]:
                 row.note = why_not_comparable(responses, comparison, item)
             else:
+                row.effective_people = (
+                    min(n_reference * shares[0], n_focal * shares[-1 if comparison is None else comparison + 1]) + 1e-6
+                )
                 row.anchor = bool(is_anchor[item])
                 fill(row, findings, item)
                 row.add_note(None if row.testable or row.note else "The method gave no result for this item.")
@@ -117,7 +122,11 @@ class _Task:
 
 def _absent_categories(responses: Responses, comparison: int | None, item: int) -> str | None:
     answers = responses.answers
-    if comparison is None or answers.categories[item] < 3:
+    if (
+        comparison is None
+        or answers.categories[item] < 3
+        or responses.answered[[0, comparison + 1], item].min() < FEWEST_TO_SHOW
+    ):
         return None
     groups, cells = [0, comparison + 1], answers.cells_of(item)
     counts, values = responses.group_counts[groups, cells], answers.points[cells] + responses.lowest[item]

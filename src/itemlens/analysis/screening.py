@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from itemlens.engines.arrays import Array, divide
+from itemlens.engines.correlations import oriented_correlations
 from itemlens.errors import listing, quoted
 from itemlens.responses import Responses
 
@@ -57,7 +58,7 @@ def _against_the_rest(responses: Responses) -> Array:
     for scale in responses.loads.T:
         answers = responses.answers.select(scale)
         people = answers.by_item(answers.cell_counts)
-        against[scale] |= answers.rest_correlations < -np.maximum(0.05, divide(2.5, np.sqrt(people)))
+        against[scale] |= oriented_correlations(answers) < -np.maximum(0.05, divide(2.5, np.sqrt(people)))
     return against
 
 

@@ -128,7 +128,7 @@ class Result:
 
         name = self._item(item)
         narrator, outcome = self._chosen(variable, method, name)
-        rows = [row for row in outcome.pairwise if row.item == name and row.testable]
+        rows = [row for row in outcome.pairwise if row.item == name and row.effect is not None]
         if rows and outcome.method.adjusts:
             return views.separable_figure(outcome, max(rows, key=lambda row: row.magnitude), narrator)
         with self._working():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from itemlens.analysis.fitting import Calibration, calibrate
 from itemlens.api.analyzing import Specs
 from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working
+from itemlens.errors import InputError
 from itemlens.io.read import item_names, read
 from itemlens.output import AnyPath
 from itemlens.report import provenance
@@ -67,7 +68,10 @@ class FitResult:
         """One item's category curves and information."""
         from itemlens.report.fitted import item_figure
 
-        return item_figure(self._calibration, item_names(self._calibration.responses).position(item, "item"))
+        name, fitted = item_names(self._calibration.whole).one(item, "item"), self._calibration.responses.items
+        if name not in fitted:
+            raise InputError(f"{name} was not fitted, because its answers do not vary.")
+        return item_figure(self._calibration, fitted.index(name))
 
     def plot_information(self) -> "Figure":
         from itemlens.report.fitted import information_figure

@@ -13,7 +13,7 @@ from itemlens.api.common import working
 from itemlens.errors import InputError
 from itemlens.io.read import read
 from itemlens.options import Options, key_name
-from itemlens.output import AnyPath, write_files
+from itemlens.output import AnyPath, digest, write_files
 from itemlens.report.tables import csv_bytes, frame
 from itemlens.settings import DataSettings, PowerSettings, RunSettings
 from itemlens.simulation import scenario_from
@@ -22,6 +22,13 @@ from itemlens.simulation.generate import generate
 
 if TYPE_CHECKING:
     from itemlens.study.planning import PowerPlan
+
+
+def _simulated_hash(truth: Path) -> str | None:
+    try:
+        return pl.read_csv(truth.read_bytes(), infer_schema=False)["data_sha256"][0]
+    except (OSError, IndexError, pl.exceptions.PolarsError):
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +45,15 @@ class SimulatedData:
         if file.suffix.lower() not in (".csv", ".parquet"):
             raise InputError(f"{file} must end in .csv or .parquet.")
         truth = file.with_name(f"{file.stem}.truth.csv")
-        if file.exists() and not truth.exists():
-            raise InputError(
-                f"{file} exists, and has no {truth.name} to show that it was simulated. Choose another name."
-            )
+        known = _simulated_hash(truth)
+        for own, is_ours in ((truth, known is not None), (file, file.is_file() and known == digest(file.read_bytes()))):
+            if own.exists() and not is_ours:
+                raise InputError(f"{own} exists, and is not an untouched file of `simulate`. Choose another name.")
         content = io.BytesIO()
         (self.data.write_csv if file.suffix.lower() == ".csv" else self.data.write_parquet)(content)
+        described = self.truth.with_columns(data_sha256=pl.lit(digest(content.getvalue())))
         write_files(
-            file.parent, {truth.name: csv_bytes(self.truth.to_dict(as_series=False)), file.name: content.getvalue()}
+            file.parent, {truth.name: csv_bytes(described.to_dict(as_series=False)), file.name: content.getvalue()}
         )
         return file, truth
 

@@ -144,7 +144,8 @@ EMPTY_SUM = 0.25
 def ratio(terms: Terms, counts: Array, logarithm: bool) -> Array:
     top, bottom = (term.sum(axis=-1) for term in terms(counts))
     if logarithm:
-        return np.log(np.where(top > 1e-9, top, EMPTY_SUM) / np.where(bottom > 1e-9, bottom, EMPTY_SUM))
+        stand_in = np.minimum(EMPTY_SUM, (top + bottom) / 2)  # less than the other sum, so that the sign is right
+        return np.log(divide(np.where(top > 1e-9, top, stand_in), np.where(bottom > 1e-9, bottom, stand_in), 1.0))
     return divide(top, bottom)
 
 

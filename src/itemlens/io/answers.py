@@ -8,11 +8,12 @@ from scipy import sparse
 from itemlens.engines.answers import SPARSE_BELOW, Answers
 from itemlens.engines.arrays import Array, Matrix, looked_up, starts
 from itemlens.errors import counted, listing
-from itemlens.io.forms import declared_forms, inferred_forms
+from itemlens.io.forms import forms_of, inferred_forms
 from itemlens.io.names import Names
 from itemlens.io.people import Reading
 from itemlens.io.raw import Raw
-from itemlens.io.scoring import Scores, keyed_scores, option_name, plain_scores
+from itemlens.io.scoring import REAL_SCORE, Scores, keyed_scores, option_name, plain_scores, refusal, scale_ends
+from itemlens.io.strays import misplaced_end
 from itemlens.parallel import slices
 from itemlens.responses import Choices, Forms
 
@@ -48,7 +49,7 @@ def _recoded(codes: Matrix, lookup: Array) -> Matrix:
     return by_person
 
 
-def _mark_unanswered(raw: Raw, forms: Forms | None, groups: Array | None) -> tuple[Array, Array]:
+def _mark_unanswered(raw: Raw, forms: Forms | None, groups: list[Array]) -> tuple[Array, Array]:
     """Give omitted and unreached items their own codes, in place. Returns their (2, items) counts, and who answered."""
     codes, items = raw.codes, range(len(raw.items))
     is_sparse = sparse.issparse(codes)
@@ -64,8 +65,9 @@ def _mark_unanswered(raw: Raw, forms: Forms | None, groups: Array | None) -> tup
             column = columns[j]
             if forms is not None and not column.all():
                 given = forms.items[forms.codes, j]
-                if groups is not None:  # an item that a whole group, and not a tiny one, left blank was not put to it
-                    given &= ((np.bincount(groups, column > 0) > 0) | (np.bincount(groups, given) < 20))[groups]
+                for group in groups:  # an item that a whole group, and not a tiny one, left blank was not put to it
+                    asked = np.bincount(group, given)
+                    given &= ((np.bincount(group, column > 0) > 0.005 * asked) | (asked < 20))[group]
                 column[given & (column == 0)] = _OMITTED_CODE
             trailing = (column == _OMITTED_CODE) & ~has_answer
             has_answer |= (column > 0) & (column < _OMITTED_CODE)
@@ -78,29 +80,29 @@ def _mark_unanswered(raw: Raw, forms: Forms | None, groups: Array | None) -> tup
     return np.array(counts), has_answer
 
 
-def _item_scores(raw: Raw, reading: Reading) -> tuple[list[Scores], set[str]]:
+def _item_scores(raw: Raw, reading: Reading) -> tuple[list[Scores], set[str], dict[str, tuple[int, int]]]:
     keyed = {} if reading.settings.key is None else keyed_scores(raw.items, reading)
     scores = keyed | plain_scores([item for item in raw.items if item.name not in keyed], reading)
     if keyed:
         reading.note(f"{counted(len(keyed), 'item')} scored right or wrong by the key.")
     names = Names([item.name for item in raw.items], reading.table.place, "item")
+    ends = scale_ends(scores, reading) | dict.fromkeys(keyed, (0, 1))
     if flipped := names.find(reading.settings.reverse, "--reverse"):
         for name in flipped:
-            ends = min(scores[name].values(), default=0) + max(scores[name].values(), default=0)
-            scores[name] = {value: ends - score for value, score in scores[name].items()}
+            scores[name] = {value: sum(ends[name]) - score for value, score in scores[name].items()}
         reading.note(f"Scored in reverse, as asked: {listing(flipped)}.")
-    return [scores[item.name] for item in raw.items], set(keyed)
+    return [scores[item.name] for item in raw.items], set(keyed), ends
 
 
 def _forms(raw: Raw, booklet: Array | None) -> Forms | None:
     if booklet is not None:
-        return declared_forms(raw.codes > 0, booklet)
+        return forms_of(raw.codes > 0, booklet, declared=True)
     return None if sparse.issparse(raw.codes) else inferred_forms(raw.codes > 0)
 
 
-def score(raw: Raw, reading: Reading, booklet: Array | None, groups: Array | None) -> Scored:
+def score(raw: Raw, reading: Reading, booklet: Array | None, groups: list[Array]) -> Scored:
     settings, (people, items) = reading.settings, raw.codes.shape
-    scores, keyed = _item_scores(raw, reading)
+    scores, keyed, ends = _item_scores(raw, reading)
     blanks = people * items - sum(sum(item.counts) for item in raw.items)
     coded = sum(item.counts[item.values.index(None)] for item in raw.items if None in item.values)
     forms = _forms(raw, booklet) if blanks or booklet is not None else None
@@ -116,7 +118,7 @@ def score(raw: Raw, reading: Reading, booklet: Array | None, groups: Array | Non
     points, lowest, labels, right = [], np.zeros(items, np.int64), {}, {}
     for j, (item, own) in enumerate(zip(raw.items, scores, strict=True)):
         wrong = [rule == "wrong" and count > 0 for rule, count in zip(rules, unanswered[:, j], strict=True)]
-        floor = 0 if item.name in keyed or set(own.values()) == {1} else min(own.values(), default=0)
+        floor = 0 if ends[item.name] == (1, 1) else ends[item.name][0]
         levels = sorted({*own.values(), *([floor] if any(wrong) or not own else [])})
         lowest[j] = levels[0]
         points.append(np.array(levels) - levels[0])
@@ -132,6 +134,11 @@ def score(raw: Raw, reading: Reading, booklet: Array | None, groups: Array | Non
             right[item.name] = tuple(option in correct for option in labels[item.name])
 
     answers = Answers(_recoded(raw.codes, to_score), np.array([*map(len, points)]), np.concatenate(points))
+    if not settings.levels and (misplaced := misplaced_end(answers)):
+        j, category = misplaced
+        value = next(value for value, worth in scores[j].items() if worth == lowest[j] + points[j][category])
+        trouble = "at the end of its scale, though the people who gave it are middling on the other items"
+        raise refusal(reading, raw.items[j], value, trouble, REAL_SCORE)
     sizes = np.array([*map(len, labels.values())])
     same = not keyed and not unanswered.any() and all(len(o) <= 12 for o in labels.values()) and lowest.min() >= 0
     chosen = answers.codes if same else _recoded(raw.codes, to_choice)

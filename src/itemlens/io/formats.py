@@ -81,12 +81,24 @@ def _from_frame(source: Any) -> Table:
         kind = type(source).__name__
         raise InputError(f"The data are a {kind}. Give a file's path, or a pandas or polars data frame.") from None
 
+    # The order of pandas' ordered categories scores words, as value labels do.
+    ranked = {
+        name: [*map(tidy, source[name].cat.categories)]
+        for name, kind in frame.schema.items()
+        if kind == narwhals.Enum
+        and frame.implementation.is_pandas()
+        and source[name].cat.categories.dtype.kind not in "iufb"
+    }
+
     def get(position: int) -> pl.Series:
         column = frame.get_column(frame.columns[position])
+        if column.name in ranked:
+            return pl.Series(source[column.name].cat.codes.to_numpy()).replace(-1, None)
         values = column.to_numpy()
         return _series(values if values.dtype.kind in "iufb" else np.where(column.is_null().to_numpy(), None, values))
 
-    return _of_columns("the data frame", frame.columns, len(frame), get)
+    labels = {tidy(name): {str(rank): label for rank, label in enumerate(own)} for name, own in ranked.items()}
+    return _of_columns("the data frame", frame.columns, len(frame), get, value_labels=labels)
 
 
 def _from_parquet(path: Path) -> Table:

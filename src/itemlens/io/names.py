@@ -23,7 +23,7 @@ def tidy(text: object) -> str:
 
 
 def folded(text: object) -> str:
-    return tidy(text).casefold()
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def split_commas(entries: Iterable[str]) -> list[str]:
@@ -76,6 +76,7 @@ class Names:
         return list(found.values())
 
     def one(self, name: str, flag: str) -> str:
+        name = str(name)
         positions = self._named(name)
         if not positions:
             raise self._absent(name, flag)

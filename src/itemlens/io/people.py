@@ -11,9 +11,12 @@ from itemlens import limits
 from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, counted, listing, quoted, suggestion
 from itemlens.io.names import folded, split_commas
+from itemlens.io.strays import far_values, is_code
 from itemlens.io.table import BLANKS, Table, as_number, same_value
 from itemlens.responses import Covariates, Grouping
 from itemlens.settings import DataSettings
+
+_STRAY_BELOW = 5
 
 
 @dataclass(eq=False)
@@ -58,8 +61,8 @@ class Reading:
         for code, value in column.present():
             if folded(value) not in blanks and not self.is_missing_code(name, value):
                 label = named.get(value, value)
-                key_of[code] = folded(label)
-                spellings.setdefault(folded(label), Counter())[label] += int(column.counts[code])
+                key_of[code] = folded(label).removesuffix(".")
+                spellings.setdefault(key_of[code], Counter())[label] += int(column.counts[code])
             elif value == "NA":
                 self.note(f"{name}: NA is read as missing ({column.counts[code]:,}); --keep-na makes it a label.")
         keys = sorted(spellings, key=lambda key: (as_number(key) is None, as_number(key) or 0, key))
@@ -88,6 +91,31 @@ class Reading:
                 raise self._not_a_number(name, unread)
             yield numbers
 
+    def _far_values(self, name: str, numbers: Array) -> Array:
+        """Lone extreme values. Those that repeat or look like a code are refused."""
+        far = far_values(numbers)
+        for value in far:
+            if len(rows := np.flatnonzero(numbers == value)) > 1 or is_code(value):
+                rest = numbers[np.isfinite(numbers) & ~np.isin(numbers, far)]
+                raise InputError(
+                    f"{self.at(rows[0])}: {name} is {value:.15g} ({counted(len(rows), 'such row')}), "
+                    "far from the rest, "
+                    f"which run from {rest.min():g} to {rest.max():g}. If it means unknown, add "
+                    f"--missing '{name}={value:.15g}'. If it is real, cap or transform the column."
+                )
+        return far
+
+    def quantity(self, name: str) -> Array:
+        """A continuous column. One person far from all others would by themselves set its slope and its SD."""
+        (numbers,) = self.numbers([name])
+        if len(far := self._far_values(name, numbers)):
+            rest = numbers[np.isfinite(numbers) & ~np.isin(numbers, far)]
+            self.note(
+                f"{name}: {listing(f'{value:g}' for value in far)}, far from the rest, moved in to the nearest of them."
+            )
+            return np.clip(numbers, rest.min(), rest.max())
+        return numbers
+
     def _not_a_number(self, name: str, unread: list[int]) -> InputError:
         value = self.table.cell(name, self.rows[unread[0]])
         return InputError(
@@ -108,6 +136,7 @@ class Reading:
                 base = np.bincount(codes[~absent], minlength=1).argmax()
                 columns += [(f"{name}={label}", name, codes == k) for k, label in enumerate(labels) if k != base]
             elif not absent.all():
+                self._far_values(name, numbers)
                 columns.append((name, name, np.where(absent, numbers[~absent].mean(), numbers)))
             if absent.any():
                 columns.append((f"{name} unknown", name, absent))
@@ -141,7 +170,7 @@ def read_groupings(reading: Reading) -> list[Grouping]:
     quantities = table.names.find(reading.settings.continuous, "--continuous")
     for name, columns in grouping_columns(table, reading.settings).items():
         if name in quantities:
-            (values,) = reading.numbers([name])
+            values = reading.quantity(name)
             known = ~np.isnan(values)
             if len(np.unique(values[known])) < 2:
                 raise InputError(f"{name} does not vary, so there is nothing to compare. Choose another column.")
@@ -182,6 +211,18 @@ def _checked(grouping: Grouping) -> Grouping:
     return grouping
 
 
+def _point_out_strays(grouping: Grouping, reading: Reading) -> None:
+    common = [label for label, size in zip(grouping.labels, grouping.sizes, strict=True) if size >= _STRAY_BELOW]
+    for label, size in zip(grouping.labels, grouping.sizes, strict=True):
+        if size < _STRAY_BELOW and len(common) > 1:
+            hint = suggestion(label, common)
+            reading.note(
+                f"{grouping.name}: {quoted(label)} is a group of {counted(size, 'person', 'people')}. "
+                f"{hint + ' ' if hint.startswith('Did') else ''}To leave it out, "
+                f"add --missing '{grouping.name}={label}'."
+            )
+
+
 def with_references(groupings: Sequence[Grouping], reading: Reading) -> tuple[Grouping, ...]:
     """Put each variable's reference first: the one asked for, or else the largest group."""
     categorical = {grouping.name: _checked(grouping) for grouping in groupings if grouping.values is None}
@@ -200,7 +241,7 @@ def with_references(groupings: Sequence[Grouping], reading: Reading) -> tuple[Gr
             if places or folded(label) == "pooled":
                 matched[grouping.name] = places[0] if places else None
         if not targets:
-            raise InputError(f"--reference {quoted(entry)} needs a --group that holds labels, not a quantity.")
+            raise InputError(f"--reference {quoted(entry)} is a group's label. Name the column of labels with --group.")
         if not matched:
             hint = suggestion(label, [known for grouping in targets for known in grouping.labels])
             found = " ".join(f"{g.name} has no value {quoted(label)}. Found: {_found(g)}." for g in targets)
@@ -211,6 +252,7 @@ def with_references(groupings: Sequence[Grouping], reading: Reading) -> tuple[Gr
         first = int(grouping.sizes.argmax()) if reference is None else reference
         if name not in chosen:
             reading.note(f"{name}: the reference is {quoted(grouping.labels[first])}, the largest group.")
+        _point_out_strays(grouping, reading)
         order = [first, *(k for k in range(len(grouping.labels)) if k != first)]
         categorical[name] = _reordered(grouping, order, name in chosen and reference is None and len(order) > 2)
     return tuple(categorical.get(grouping.name, grouping) for grouping in groupings)

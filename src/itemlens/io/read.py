@@ -109,8 +109,8 @@ def read(source: Any, settings: DataSettings) -> Responses:
     raw = long.read(reading.rows) if long else read_wide(reading, columns)
 
     booklet = reading.labels(table.names.one(settings.booklet, "--booklet"))[0] if settings.booklet else None
-    first_groups = groupings[0].codes + 1 if groupings and groupings[0].values is None else None
-    scored = score(raw, reading, booklet, first_groups)
+    groups = [grouping.codes + 1 for grouping in groupings if grouping.values is None]
+    scored = score(raw, reading, booklet, groups)
     items = [item.name for item in raw.items]
     loads, factors = _loads(items, settings)
     responses = Responses(
@@ -150,7 +150,7 @@ def _with_people(responses: Responses, reading: Reading) -> Responses:
     if design := read_design(reading):
         responses = _without(replace(responses, design=design), reading, design.weights == 0, "a weight of zero")
     if settings.ability:
-        (ability,) = reading.numbers([names.one(settings.ability, "--ability")])
+        ability = reading.quantity(names.one(settings.ability, "--ability"))
         responses = _without(replace(responses, ability=ability), reading, np.isnan(ability), f"no {settings.ability}")
         if np.nanmin(ability) == np.nanmax(ability):
             raise InputError(f"{settings.ability} is the same for everyone. Choose another column for --ability.")

@@ -1,7 +1,8 @@
 """What each raw value is worth: by a key, by named levels, or as the number that it is."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,23 @@ from itemlens.io.formats import open_table
 from itemlens.io.names import Names, folded, split_commas
 from itemlens.io.people import Reading
 from itemlens.io.raw import RawItem, too_many_values
+from itemlens.io.strays import stray_score
 from itemlens.io.table import as_number, same_value, spelled
 
 ALREADY_SCORED = "scored"
 """In a key, marks an item whose column holds scores and not options."""
+REAL_SCORE = "If it is a real score, list all the scores with --levels."
 _WORDS = {"false": 0, "true": 1, "no": 0, "yes": 1, "incorrect": 0, "correct": 1, "wrong": 0, "right": 1}
-_USUAL_CODES = {7, 8, 9, 77, 88, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999}
 Scores = dict[str, int]
 
 
 def by_item(source: Any, column: str, flag: str) -> dict[str, str]:
     """A mapping from item to text, given as one or as a table with the columns `item` and `column`."""
-    if isinstance(source, Mapping):
+    if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
+        if not hasattr(source, "items"):
+            raise InputError(
+                f"{flag} is a {type(source).__name__}. Give a file, a frame, or a dict from item to {column}."
+            )
         return {spelled(item): spelled(value) for item, value in source.items()}
     table = open_table(source, ["item", column])
     named = [name for name in table.header if name]
@@ -76,11 +82,12 @@ def keyed_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
     return scores
 
 
-def _refusal(reading: Reading, item: RawItem, value: str, trouble: str, remedy: str) -> InputError:
+def refusal(reading: Reading, item: RawItem, value: str, trouble: str, remedy: str) -> InputError:
+    as_missing = f"If it means no answer, add --missing {_typed(value)}."
+    remedies = f"{remedy} {as_missing}" if 5 * _given(item)[value] > sum(item.counts) else f"{as_missing} {remedy}"
     return InputError(
         f"{item.name} has the value {quoted(value)} {counted(_given(item)[value], 'time')} (first at "
-        f"{reading.table.at(item.first_row[value])}), {trouble}. If it means no answer, "
-        f"add --missing {_typed(value)}. {remedy}"
+        f"{reading.table.at(item.first_row[value])}), {trouble}. {remedies}"
     )
 
 
@@ -95,55 +102,54 @@ def _numbers(item: RawItem, reading: Reading, levels: dict[str, int]) -> Scores:
     on_levels = any(same_value(value) in levels for value in given)
     for value in sorted(given, key=lambda value: -given[value]):
         if on_levels and same_value(value) not in levels:
-            raise _refusal(reading, item, value, "which is not among --levels", "Otherwise add it to --levels.")
+            raise refusal(reading, item, value, "which is not among --levels", "Otherwise add it to --levels.")
         number = levels[same_value(value)] if on_levels else _WORDS.get(folded(value), as_number(value))
         if number is None:
             remedy = "For raw answers give --key; for answers in words, list them in order with --levels."
-            raise _refusal(reading, item, value, "which is not a score", remedy)
+            raise refusal(reading, item, value, "which is not a score", remedy)
         if number != int(number):
             remedy = "For part marks, list the scores in order with --levels, or leave the column out of --items."
-            raise _refusal(reading, item, value, "which is not a whole number", remedy)
+            raise refusal(reading, item, value, "which is not a whole number", remedy)
         scores[value] = int(number)
     return scores
 
 
-def _stray(own: list[int], others: list[set[int]]) -> int | None:
-    """A value so far from the rest of the scale that it is probably a code for no answer."""
-    if own and own[0] < 0:
-        everything = set().union(*others)
-        is_bipolar = min(everything) == -max(everything) and everything != {-1, 0, 1}
-        if not is_bipolar and max(everything) > 0:
-            return own[0]
-    for position in range(1, len(own)):
-        below, value = own[position - 1], own[position]
-        is_far = position > 1 and value - below > max(3, below - own[0])
-        if value - below > 1 and (value in _USUAL_CODES or is_far):
-            bridging = sum(any(below < other < value for other in scale) for scale in others)
-            if 2 * bridging < len(others):
-                return value
-    return None
+def level_scores(reading: Reading) -> dict[str, int]:
+    """What each of --levels is worth: itself if they are rising whole numbers, and otherwise its rank."""
+    listed = split_commas(reading.settings.levels)
+    whole = [int(number) for number in map(as_number, listed) if number is not None and number.is_integer()]
+    if len(whole) == len(listed) and whole == sorted(whole):
+        return dict(zip(map(same_value, listed), whole, strict=True))
+    reading.note(f"Answers are scored {listing((f'{level} = {rank}' for rank, level in enumerate(listed)), 12)}.")
+    return {same_value(level): rank for rank, level in enumerate(listed)}
+
+
+def scale_ends(scores: dict[str, Scores], reading: Reading) -> dict[str, tuple[int, int]]:
+    """Each item's lowest and highest possible score. A rating whose end nobody chose has the test's usual ends."""
+    own = {name: (min(values.values(), default=0), max(values.values(), default=0)) for name, values in scores.items()}
+    declared = list(level_scores(reading).values())
+    low, high = (declared[0], declared[-1]) if declared else Counter(own.values()).most_common(1)[0][0]
+    return {
+        name: (low, high) if low <= ends[0] and ends[1] <= high and ends != (0, 1) else ends
+        for name, ends in own.items()
+    }
 
 
 def plain_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
-    listed = split_commas(reading.settings.levels)
-    numbers = [as_number(level) for level in listed]
-    are_whole = all(number is not None and number.is_integer() for number in numbers) and numbers == sorted(numbers)  # type: ignore[type-var]
-    levels = {same_value(level): int(numbers[rank] or 0) if are_whole else rank for rank, level in enumerate(listed)}
+    levels = level_scores(reading)
     scores = {item.name: _numbers(item, reading, levels) for item in items}
     scales = [set(own.values()) for own in scores.values()]
     checked: set[tuple[int, ...]] = set()
     for item, scale in zip(items, scales, strict=True):
         own = sorted(scale)
-        if not levels and tuple(own) not in checked and (stray := _stray(own, scales)) is not None:
+        if not levels and tuple(own) not in checked and (stray := stray_score(own, scales)) is not None:
             value = next(value for value, score in scores[item.name].items() if score == stray)
             trouble = f"beside {listing(score for score in own if score != stray)}"
             if elsewhere := sum(stray in other for other in scales) - 1:
                 trouble += f"; so {'does' if elsewhere == 1 else 'do'} {counted(elsewhere, 'other item')}"
-            raise _refusal(reading, item, value, trouble, "If it is a real score, list all the scores with --levels.")
+            raise refusal(reading, item, value, trouble, REAL_SCORE)
         checked.add(tuple(own))
         limits.require_at_most(
             np.ptp(own or [0]), limits.POINTS, f"Points on {item.name}", "Check --items and --missing."
         )
-    if levels and not are_whole:
-        reading.note(f"Answers are scored {listing((f'{level} = {rank}' for rank, level in enumerate(listed)), 12)}.")
     return scores

@@ -63,6 +63,8 @@ class Method(Options, ABC):
     supports: ClassVar[frozenset[Feature]]
     adjusts: ClassVar[bool] = False
     """Whether its effects hold the covariates equal too."""
+    models_direction: ClassVar[bool] = False
+    """Whether an item that runs against the rest can be an anchor. In a total score it cannot."""
     fewest_people: ClassVar[int] = 20
     """With fewer in a group, the result is inconclusive."""
 

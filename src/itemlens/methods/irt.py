@@ -18,13 +18,15 @@ from itemlens.methods.models import RUNAWAY_SLOPE, ModelSpec, converged, model_n
 from itemlens.methods.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
 from itemlens.options import option
 from itemlens.parallel import thread_map
-from itemlens.responses import Responses
+from itemlens.responses import FEWEST_TO_SHOW, Responses
 
 _LORD = "Lord, F. M. (1980). Applications of item response theory to practical testing problems. Erlbaum."
 
 
 @dataclass(frozen=True, kw_only=True)
 class IrtMethod(PairwiseMethod):
+    models_direction = True
+
     binary: BinaryModel = option("2pl", "The model of binary items.")
     ordered: OrderedModel | None = option(None, "The model of ordered items. Default: graded; gpcm beside rasch.")
 
@@ -51,7 +53,7 @@ class IrtMethod(PairwiseMethod):
             "The data do not determine this item's parameters.",
         )
         tables: dict[str, Table] = {}
-        if not run.searching:
+        if not run.searching and pair.grouping.sizes.min() >= FEWEST_TO_SHOW:
             columns = readable(items, calibrated.parameters, pair.factors)
             by_group = [{"item": pair.items} | {name: own[group] for name, own in columns.items()} for group in (0, 1)]
             tables["group_parameters"] = stacked(

@@ -71,6 +71,7 @@ class Latent(Method):
         "Monograph, 17.",
     )
     supports = frozenset(Feature) - {Feature.ABILITY}
+    models_direction = True
 
     curves: Literal["flexible", "plain"] = option("flexible", "Spline curves, or the 2PL and graded model as they are.")
 

@@ -7,6 +7,7 @@ unfair and it does not. So searches for anchors start without these items, which
 import numpy as np
 
 from itemlens.engines.arrays import Array, divide
+from itemlens.engines.correlations import oriented_correlations
 from itemlens.responses import Responses
 
 _GROSS_SDS = 0.35
@@ -20,7 +21,7 @@ def _outlying(responses: Responses) -> Array:
     for scale in responses.loads.T:
         # Impact alone gives each item a gap in proportion to how well it measures ability.
         loading = np.zeros(len(scale))
-        loading[scale] = responses.answers.select(scale).rest_correlations
+        loading[scale] = oriented_correlations(responses.answers.select(scale))
         loading = np.where(loading < -0.1, -1, 1) * np.maximum(np.abs(loading), 0.15)
         for row, gap, error, comparable in zip(found, gaps, noise, responses.comparable & scale, strict=True):
             if comparable.sum() > 2:

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from itemlens.engines.arrays import Array
+from itemlens.engines.correlations import pair_moments
 from itemlens.engines.irt.estimate import Fit
-from itemlens.engines.irt.fit_indices import pair_moments
 from itemlens.errors import FitError
 from itemlens.methods.models import ModelSpec, converged, label_densities
 from itemlens.methods.outliers import outlying

@@ -48,7 +48,7 @@ class CausalStory:
         )
 
     def assumptions(self) -> list[Assumption]:
-        tested = [row.extras for row in self.outcome.pairwise if row.testable]
+        tested = [row.extras for row in self.outcome.pairwise if row.extras]
         if not tested:
             return []
         variable, measure, component = self.narrator.variable.name, self.narrator.measure, self.method.component

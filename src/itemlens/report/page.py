@@ -165,7 +165,7 @@ class Section:
 
     def effect_curves(self, outcome: MethodOutcome) -> Iterator[tuple[Row, Plot]]:
         """For the items that this method or the deciding one flags; for all, if they are few."""
-        tested = [row for row in outcome.pairwise if row.testable]
+        tested = [row for row in outcome.pairwise if row.extras]
         shown = [row for row in tested if row.flagged or row.item in self.review or len(tested) <= 3]
         for row in sorted(shown, key=lambda row: -row.magnitude)[:_MOST_EXTRA_FIGURES]:
             yield row, views.separable_figure(outcome, row, self.narrator)

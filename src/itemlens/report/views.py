@@ -28,10 +28,10 @@ def rows_where(table: Table, **wanted: str) -> Table:
 def curves_of(outcome: MethodOutcome, item: str) -> ItemCurves:
     """The reference, with the focal groups that differ most on the item."""
     own = [row for row in outcome.pairwise if row.item == item]
-    rows = sorted((row for row in own if row.testable), key=lambda row: (not row.flagged, -row.magnitude))
+    rows = sorted((row for row in own if row.effect is not None), key=lambda row: (not row.flagged, -row.magnitude))
     if not rows:
-        raise InputError(f"{item} could not be tested, so it has no curves. {own[0].note}")
-    chosen = {row.focal for row in rows[:_MOST_CURVES]}
+        raise InputError(f"{item} has no curves. {own[0].note}")
+    chosen = {row.focal for row in rows[:_MOST_CURVES] if row.flagged or not rows[0].flagged}
     in_order = [row.focal for row in own if row.focal in chosen]
     return item_curves(outcome, item, [rows[0].focal] if len(outcome.contrasts) > 1 else in_order)
 

@@ -112,7 +112,7 @@ class Narrator:
         if points is not None and is_binary:
             amount = f", by about {counted(round(100 * points), 'percentage point')}" * (points > 0.005)
         elif points is not None:
-            amount = f", by about {rough(points)} of the item's {self._top(row)} points"
+            amount = f", by about {rough(points)} points"
         varying = f"; the difference changes with {self.measure}" * (row.pattern == "non-uniform")
         return f"{capital(self.at_equal)}, {claim}{amount}{varying}."
 
@@ -134,11 +134,7 @@ class Narrator:
         if row.decision == NOT_TESTABLE:
             return f"{row.item} could not be tested between {pair}. {row.note}"
         if row.decision == INCONCLUSIVE:
-            reason = (
-                row.note
-                if "Too few" in (row.note or "")
-                else "No difference was found, but a large one cannot be ruled out."
-            )
+            reason = row.note if row.too_few else "No difference was found, but a large one cannot be ruled out."
             return f"The data cannot say whether {row.item} works the same way for {pair}. {reason}"
         if not row.flagged:
             return (
@@ -152,10 +148,18 @@ class Narrator:
         )
         return " ".join(filter(None, [self.direction(row), self.worth(row), verdict]))
 
+    @cached_property
+    def small_groups(self) -> list[str]:
+        """The groups too small to say anything about, unless all are."""
+        rows = self.variable.deciding.pairwise
+        large = {row.focal for row in rows if row.testable and not row.too_few}
+        return list(dict.fromkeys(row.focal for row in rows if large and row.focal not in large))
+
     def items_with(self, decision: str) -> list[str]:
         """Items by their most pressing decision in any comparison."""
         order, worst = [REVIEW, INCONCLUSIVE, NOT_TESTABLE], dict[str, int]()
-        for row in [*self.variable.to_review, *self.variable.deciding.pairwise]:
+        rows = [row for row in self.variable.deciding.pairwise if row.focal not in self.small_groups]
+        for row in [*self.variable.to_review, *rows]:
             worst[row.item] = min(worst.get(row.item, 3), order.index(row.decision) if row.decision in order else 3)
         return [item for item, rank in worst.items() if rank == order.index(decision)]
 
@@ -178,12 +182,13 @@ class Narrator:
         parts = [f"{counted(passed, 'item')} passed"] * bool(passed)
         parts += [f"for {counted(unsure, 'item')} the data are too few to rule out a large difference"] * bool(unsure)
         parts += [f"{counted(untested, 'item')} could not be tested"] * bool(untested)
+        parts += [f"nothing can be said about {listing(map(self.name, self.small_groups))}"] * bool(self.small_groups)
         return capital("; ".join(parts)) + "." if parts else ""
 
     def consequences(self, impact: Impact) -> list[str]:
         focal, reference, difference = self.group(impact.focal), self.group(impact.reference), impact.score_difference
         if difference is None or impact.gap_with_flagged is None or impact.gap_without_flagged is None:
-            return [f"The effect on scores could not be estimated. {impact.note}"]
+            return [f"The effect on scores of {focal} could not be estimated. {impact.note}"]
         out_of, interval = f"out of {impact.total_points:.0f}", f"95% interval {span(difference.low, difference.high)}"
         if impact.flagged_items:
             verb = "adds" if impact.flagged_items == 1 else "add"

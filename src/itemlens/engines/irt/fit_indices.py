@@ -12,7 +12,8 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.special import chdtrc
 
 from itemlens.engines.answers import Answers
-from itemlens.engines.arrays import Array, dense, divide
+from itemlens.engines.arrays import Array, dense
+from itemlens.engines.correlations import pair_moments
 from itemlens.engines.irt.estimate import Fit
 from itemlens.errors import FitError
 from itemlens.parallel import slices
@@ -31,23 +32,6 @@ class FitIndices:
     cfi: float
     tli: float
     srmsr: float
-
-
-def pair_moments(answers: Answers, weights: Array) -> tuple[Array, Array, Array]:
-    """(items, items) over the people who answered both: their weight, the mean product of categories, and the
-    correlation."""
-    people, firsts, squares, products = np.zeros((4, answers.items, answers.items))
-    is_complete = not answers.incomplete_items.any()
-    for rows in slices(answers.people, (1 << 20) // answers.items):
-        codes, weight = dense(answers.codes[rows]), weights[rows, None]
-        seen, score = np.ones((len(codes), 1)) if is_complete else 1.0 * (codes > 0), np.maximum(codes - 1.0, 0)
-        people += (seen * weight).T @ seen
-        firsts += (score * weight).T @ seen
-        squares += (score**2 * weight).T @ seen
-        products += (score * weight).T @ score
-    mean, product = divide(firsts, people), divide(products, people)
-    variance = np.maximum(divide(squares, people) - mean**2, 0)
-    return people, product, divide(product - mean * mean.T, np.sqrt(variance * variance.T))
 
 
 def _sampling_factors(answers: Answers, weights: Array, first: Array, second: Array) -> Array | float:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from itemlens.engines.arrays import Array, spread_over
+from itemlens.engines.correlations import oriented_correlations
 from itemlens.engines.irt.items import SLOPE
 from itemlens.engines.irt.model import Model
 from itemlens.engines.irt.sample import Sample
@@ -24,9 +25,7 @@ def _raw_shifts(model: Model, sample: Sample, free: Array) -> Array:
 def starting_vector(model: Model, sample: Sample, free: Array) -> Array:
     """Slopes from item-rest correlations and thresholds from category counts, by the normal-ogive identities."""
     items, answers = model.items, sample.original
-    loading = np.clip(1.4 * answers.rest_correlations, -0.6, 0.9)
-    if (loading < 0).mean() > 0.3:
-        loading = np.where(loading < 0, -0.3, 0.5)  # opposite items cancel in the rest score, which hides their size
+    loading = np.clip(1.4 * oriented_correlations(answers), -0.9, 0.9)
     loading = np.where(
         np.abs(loading) < 0.2, 0.2, loading
     )  # zero slopes are a saddle point, which a climb never leaves
