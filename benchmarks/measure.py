@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -75,3 +76,12 @@ def seconds(value):
 
 def markdown(header, rows):
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def rewrite(page, **tables):
+    """Put each table between its markers in a page of the manual."""
+    path = HERE.parent / "docs" / page
+    pattern = r"(<!-- (\w+) -->\n).*?(<!-- end -->)"
+    path.write_text(
+        re.sub(pattern, lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", path.read_text(), flags=re.S)
+    )

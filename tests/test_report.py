@@ -112,7 +112,11 @@ def test_users_text_stays_text(tmp_path, capsys):
     cells = [cell for row in csv.reader((tmp_path / "out/items.csv").read_text().splitlines()) for cell in row]
     assert f"'{FORMULA}" in cells
     assert not [cell for cell in cells if cell.startswith(("=", "@"))]
-    sheet = CalamineWorkbook.from_path(tmp_path / "out/results.xlsx").get_sheet_by_name("items").to_python()
+    sheet = (
+        CalamineWorkbook.from_path(tmp_path / "out/results.xlsx", load_merged_cells=False)
+        .get_sheet_by_name("items")
+        .to_python()
+    )
     assert FORMULA in [row[0] for row in sheet]
 
 

@@ -28,13 +28,6 @@ class Answers:
     points: Array
     """(cells,) what each category is worth, in whole points."""
 
-    @classmethod
-    def from_scores(cls, scores: Array) -> "Answers":
-        """From whole scores that start at 0, with -1 for no answer."""
-        categories = np.maximum(scores.max(axis=0).astype(np.int64), 0) + 1
-        points = np.concatenate([np.arange(count) for count in categories])
-        return cls((scores + 1).astype(np.int8), categories, points).compacted()
-
     @property
     def people(self) -> int:
         return self.codes.shape[0]
