@@ -33,14 +33,14 @@ class CausalStory:
 
     @property
     def _held_equal(self) -> str:
-        return f"{self.narrator.measure} and {listing(self.covariates)}" if self.covariates else self.narrator.measure
+        *first, last = [self.narrator.measure, *self.covariates]
+        return f"{listing(first)} and {last}" if first else last
 
     def claim(self) -> str:
         if self.method.component is None:
             return (
                 f"These are differences between the groups at equal {self._held_equal}. No component was named, "
-                "so they "
-                "are adjusted differences, and no cause is claimed."
+                "so they are adjusted differences, and no cause is claimed."
             )
         return (
             f"If the assumptions below hold, each curve is the effect of {self.method.component} on the item: how far "
@@ -100,9 +100,11 @@ class CausalStory:
 
     def sensitivity(self, row: Row) -> str:
         erase, doubt = (row.extras.get(f"confounding_to_{aim}") or 0 for aim in ("erase", "doubt"))
+        if not doubt:
+            return "The average over people may be zero, so no confounder is needed to explain the average away."
         return (
-            f"To explain this away, an unmeasured confounder would have to account for {erase:.1%} of what is left "
-            f"unexplained in both the group and the item; {doubt:.1%} would bring the interval to zero."
+            f"To explain the average away, an unmeasured confounder would have to account for {erase:.1%} of what is "
+            f"left unexplained in both the group and the item; {doubt:.1%} would bring its interval to zero."
         )
 
     @styled()
@@ -112,30 +114,33 @@ class CausalStory:
         axes.set(xlim=(0, 10), ylim=(0, 5))
         axes.set_title("If the components were set (SWIG)" if intervened else "As observed (DAG)")
         axes.set_axis_off()
-        is_general, set_to = self.method.target == "general", "\n| set by us" * intervened
-        places = {"group": (1.1, 2.5), "component": (4.3, 2.5), "ability": (7.6, 4.3), "item": (8.7, 2.5)}
+        is_general = self.method.target == "general"
+        places = {"group": (1, 2.5), "component": (3.8, 2.5), "ability": (8, 4.3), "item": (9, 2.5)}
         names = {
             "group": wrapped(self.narrator.variable.name, 12),
-            "component": wrapped(self.method.component or "component", 18) + set_to,
+            "component": wrapped(self.method.component or "component", 18),
             "ability": self.narrator.measure + "\nif so set" * (intervened and is_general),
             "item": "answer" + "\nif so set" * intervened,
         }
         edges = [("group", "component", INK, 2.6), ("component", "item", ORANGE, 1.6), ("ability", "item", GREY, 1)]
         if is_general:
-            places["route"], names["route"] = (
-                (4.3, 4.3),
-                wrapped(self.method.ability_component or "other differences", 18) + set_to,
-            )
+            places["route"] = (3.8, 4.3)
+            names["route"] = wrapped(self.method.ability_component or "other differences", 18)
             edges += [("group", "route", INK, 2.6), ("route", "ability", GREY, 1)]
         if self.covariates:
             places["covariates"], names["covariates"] = (4.9, 0.55), wrapped(listing(self.covariates, 5), 30)
             edges += [("covariates", target, GREY, 1) for target in ("group", "item", *["ability"] * is_general)]
+        if intervened:
+            halves = {key: f"{key} as set" for key in ("component", "route") if key in places}
+            places |= {half: (5.9, places[key][1]) for key, half in halves.items()}
+            names |= dict.fromkeys(halves.values(), "its set\nvalue")
+            edges = [(halves.get(start, start), end, colour, width) for start, end, colour, width in edges]
         boxes = {}
         for key, place in places.items():
             frame = {
                 "boxstyle": "round,pad=0.4",
                 "facecolor": "white",
-                "edgecolor": ORANGE if key == "component" else GREY,
+                "edgecolor": ORANGE if key.startswith("component") else GREY,
             }
             boxes[key] = axes.text(
                 *place, names[key], ha="center", va="center", fontsize=8.5, bbox=frame
