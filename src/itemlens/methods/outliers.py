@@ -11,6 +11,7 @@ from itemlens.engines.correlations import oriented_correlations
 from itemlens.responses import Responses
 
 _GROSS_SDS = 0.35
+_CLEAR_ERRORS = 3
 
 
 def _outlying(responses: Responses) -> Array:
@@ -25,9 +26,10 @@ def _outlying(responses: Responses) -> Array:
         loading = np.where(loading < -0.1, -1, 1) * np.maximum(np.abs(loading), 0.15)
         for row, gap, error, comparable in zip(found, gaps, noise, responses.comparable & scale, strict=True):
             if comparable.sum() > 2:
-                excess = np.abs(gap - loading * np.median((gap / loading)[comparable])) - 2.5 * error
+                departure = np.abs(gap - loading * np.median((gap / loading)[comparable]))
+                excess = departure - np.maximum(_GROSS_SDS, _CLEAR_ERRORS * error)
                 worst = np.argsort(np.where(comparable, -excess, np.inf), kind="stable")[: comparable.sum() // 3]
-                row[worst] |= excess[worst] > _GROSS_SDS
+                row[worst] |= excess[worst] > 0
     return found
 
 

@@ -42,9 +42,7 @@ def _locally(jobs: Sequence[Callable[[], Any]], processes: int) -> Iterator[Any]
             ):
                 warnings.filterwarnings("ignore", ".*tasks.*(cancelled|not used)")  # expected when a run is stopped
                 calls = [delayed(_numbered)(number, job, itemlens.__version__) for number, job in waiting.items()]
-                for number, result in Parallel(
-                    processes, return_as="generator_unordered", batch_size=1, pre_dispatch="4*n_jobs"
-                )(calls):
+                for number, result in Parallel(processes, return_as="generator_unordered", batch_size=1)(calls):
                     del waiting[number]
                     yield result
             return
