@@ -43,6 +43,7 @@ SCORE_METHODS = {
 }
 TARGETS = {"mh": 3, "logistic": 20}
 FIT = {"verb": "fit", "settings": {"group": None, "reference": None}, "compare": "log_likelihood", "tolerance": 5e-3}
+MIRT_LRT = ("PyPI-mirt lrt", "PyPI-mirt lrt workers")
 PAPER = {"design": "extra-factor", "people": 1000, "items": 20}
 
 CASES = [
@@ -66,12 +67,12 @@ CASES = [
         target=4,
         **FIT | {"compare": "slopes", "tolerance": 0.1},
     ),
-    Case("irt-lrt", test(2000, 30), ("PyPI-mirt lrt",), "statistic", 0.05, 4),
-    Case("irt-lrt", test(20_000, 30), ("PyPI-mirt lrt",), "statistic", 0.05),
+    Case("irt-lrt", test(2000, 30), MIRT_LRT, "statistic", 0.05, 4),
+    Case("irt-lrt", test(20_000, 30), MIRT_LRT, "statistic", 0.05),
     Case(
         "irt-lrt",
         test(766, 29, model="graded"),
-        ("PyPI-mirt lrt", "R-mirt lrt"),
+        (*MIRT_LRT, "R-mirt lrt"),
         "statistic",
         -0.9,
         10,

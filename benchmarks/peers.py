@@ -7,7 +7,8 @@ import time
 import warnings
 
 task, path, threads = sys.argv[1:]
-os.environ["RAYON_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = threads
+workers = int(threads) if task.endswith("workers") else 1
+os.environ["RAYON_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(int(threads) // workers)
 warnings.simplefilter("ignore")
 
 import fast_mlsirm  # noqa: E402  (the thread counts are read at import)
@@ -23,7 +24,7 @@ model = {"model": "2PL"} if categories == 2 else {"model": "GRM", "n_categories"
 
 
 def irt_dif(method):
-    return mirt.diagnostics.compute_dif(scores, group, method=method, n_jobs=int(threads), **model)
+    return mirt.diagnostics.compute_dif(scores, group, method=method, n_jobs=workers, **model)
 
 
 def fast_2pl():
@@ -49,13 +50,15 @@ TASKS = {
     "fast-mlsirm lrt": fast_graded_lrt,
     "PyPI-mirt fit": lambda: [mirt.fit_mirt(scores, **model).log_likelihood],
     "PyPI-mirt lrt": lambda: irt_dif("likelihood_ratio")["statistic"],
+    "PyPI-mirt lrt workers": lambda: irt_dif("likelihood_ratio")["statistic"],
     "PyPI-mirt wald": lambda: irt_dif("wald")["statistic"],
-    "PyPI-mirt raju": lambda: irt_dif("raju")["effect_size"],
+    "PyPI-mirt raju": lambda: irt_dif("raju")["statistic"],
 }
 
-times = []
-while len(times) < 5 and sum(times) < 1:
-    started = time.perf_counter()
-    values = TASKS[task]()
-    times.append(time.perf_counter() - started)
-print(json.dumps({"seconds": min(times), "values": np.asarray(values, float).tolist()}))
+if __name__ == "__main__":  # PyPI mirt's worker processes import this file
+    times = []
+    while len(times) < 5 and sum(times) < 1:
+        started = time.perf_counter()
+        values = TASKS[task]()
+        times.append(time.perf_counter() - started)
+    print(json.dumps({"seconds": min(times), "values": np.asarray(values, float).tolist()}))

@@ -106,3 +106,11 @@ def test_curves_cover_the_true_ones():
         truth["slope"] * (curves["ability"].to_numpy() - truth["difficulty"]) - (curves["group"] == "focal").to_numpy()
     )
     assert (np.abs(curves["expected"] - true) < curves["high"] - curves["low"]).all()
+
+
+@pytest.mark.parametrize("seed", [8, 22, 50, 61])
+def test_a_short_test_does_not_bend_round_one_grossly_unfair_item(seed):
+    # In these samples, a fit that ties the item absorbs its DIF in its curve and the groups' distributions.
+    sample = simulated(people=400, items=6, dif_items=1, dif=2, seed=seed)
+    row = row_of(analyzed(sample), unfair_items(sample)[0])
+    assert (row["flagged"], row["higher_for"]) == (True, "reference")
