@@ -137,7 +137,7 @@ def _from_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
     try:
         if zipfile.is_zipfile(path):
             _check_unpacked_size(path)
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
+        with CalamineWorkbook.from_path(path) as workbook:
             titles = workbook.sheet_names
             chosen = titles if sheet is None else [titles[Names(titles, path.name, "sheet").position(sheet, "--sheet")]]
             sheets = {title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in chosen}

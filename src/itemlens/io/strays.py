@@ -46,7 +46,7 @@ def misplaced_end(answers: Answers) -> tuple[int, int] | None:
         means = divide(sums[:, 0], people)
         errors = divide(total.var(), people, np.inf)
         means -= centred
-        for item in np.flatnonzero(answers.categories > 2):
+        for item in np.flatnonzero(answers.categories > 2).tolist():
             cells = np.arange(len(people))[answers.cells_of(item)][:: 1 if is_top else -1]
             rise, step = (
                 (means[b] - means[a]) / np.sqrt(errors[a] + errors[b]) for a, b in (cells[[0, -2]], cells[-2:])

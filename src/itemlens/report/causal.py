@@ -131,7 +131,7 @@ class CausalStory:
             places["covariates"], names["covariates"] = (4.9, 0.55), wrapped(listing(self.covariates, 5), 30)
             edges += [("covariates", target, GREY, 1) for target in ("group", "item", *["ability"] * is_general)]
         if intervened:
-            halves = {key: f"{key} as set" for key in ("component", "route") if key in places}
+            halves: dict[str, str] = {key: f"{key} as set" for key in ("component", "route") if key in places}
             places |= {half: (5.9, places[key][1]) for key, half in halves.items()}
             names |= dict.fromkeys(halves.values(), "its set\nvalue")
             edges = [(halves.get(start, start), end, colour, width) for start, end, colour, width in edges]
