@@ -113,8 +113,8 @@ def test_users_text_stays_text(tmp_path, capsys):
     assert f"'{FORMULA}" in cells
     assert not [cell for cell in cells if cell.startswith(("=", "@"))]
     sheet = (
-        CalamineWorkbook.from_path(tmp_path / "out/results.xlsx", load_merged_cells=False)
-        .get_sheet_by_name("items")
+        CalamineWorkbook.from_path(tmp_path / "out/results.xlsx")
+        .get_sheet_by_name("items", load_merged_cells=False)
         .to_python()
     )
     assert FORMULA in [row[0] for row in sheet]

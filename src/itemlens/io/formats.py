@@ -140,7 +140,10 @@ def _from_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
         with CalamineWorkbook.from_path(path) as workbook:
             titles = workbook.sheet_names
             chosen = titles if sheet is None else [titles[Names(titles, path.name, "sheet").position(sheet, "--sheet")]]
-            sheets = {title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in chosen}
+            sheets = {
+                title: workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+                for title in chosen
+            }
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise _unreadable(path, error) from None
     headers = {

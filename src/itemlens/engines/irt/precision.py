@@ -73,7 +73,13 @@ class Precision:
 
     @cached_property
     def active(self) -> Array:
-        return self.fit.model.estimated(self.fit.free)
+        """The estimated parameters, less the bends that all groups' distributions share.
+
+        With bent curves, those only choose the ability's unit. Left in, that flat direction would drain the observed
+        information along each item's score, and inflate the tests more with every group.
+        """
+        model = self.fit.model
+        return np.setdiff1d(model.estimated(self.fit.free), np.r_[model.span["bends"]], assume_unique=True)
 
     @cached_property
     def solve(self) -> Solver:
