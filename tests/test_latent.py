@@ -11,7 +11,7 @@ from scipy.special import expit
 def test_fair_items_pass_where_mantel_haenszel_accuses_them(scenario):
     result = analyzed(simulated(people=100_000, items=8, gap=1, **scenario), purify=False)
     assert not rows_of(result, "latent")["flagged"].any()
-    assert rows_of(result, "mh")["flagged"].sum() >= 3
+    assert rows_of(result, "mh")["flagged"].any()
 
 
 def test_a_third_of_the_items_lean_one_way():

@@ -118,3 +118,8 @@ def test_a_cause_is_claimed_only_when_named(tmp_path):
     ):
         assert text in page
     assert any("classroom barrier" in text.get_text() for text in result.plot_graph(intervened=True).axes[0].texts)
+
+
+def test_few_anchors_do_not_give_the_group_away_to_trees():
+    results = [analyzed(simulated(seed, people=1200, items=7), method=FAST["separable-forest"]) for seed in range(6)]
+    assert np.mean([result.table["p"].to_numpy() < 0.05 for result in results]) < 0.15

@@ -137,3 +137,9 @@ def test_simulate_replaces_only_its_own_untouched_files(tmp_path):
         with pytest.raises(itemlens.InputError, match=f"{path.name} exists"):
             small().save(data)
         path.write_bytes(before)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_true_ends_of_steep_items_are_not_taken_for_codes(seed):
+    sample = simulated(seed, people=20_000, items=5, model="gpcm", lowest_slope=3, highest_slope=4, gap=1)
+    assert itemlens.check(sample.data, **sample.settings).people == 20_000

@@ -41,11 +41,10 @@ def misplaced_end(answers: Answers) -> tuple[int, int] | None:
     for is_top in (True, False):
         counted = (last < 2) | (category != (last if is_top else 0))
         centred = (answers.points - answers.moments(answers.cell_counts * counted)[0][answers.item_of_cell]) * counted
-        total = answers.person_sums(centred)
-        sums, people = answers.cell_sums(np.column_stack([total, total**2])), answers.cell_counts
-        means = divide(sums[:, 0], people)
-        errors = divide(total.var(), people, np.inf)
-        means -= centred
+        total, length, people = answers.person_sums(centred), answers.person_sums(1.0 * counted), answers.cell_counts
+        # The mean is over answers: people at a true end have few that count, and a total would make them middling.
+        sums, others = answers.cell_sums(np.column_stack([total, length])).T - people * np.stack([centred, counted])
+        means, errors = divide(sums, others), divide(total.var() / max(length.mean(), 1), others, np.inf)
         for item in np.flatnonzero(answers.categories > 2).tolist():
             cells = np.arange(len(people))[answers.cells_of(item)][:: 1 if is_top else -1]
             rise, step = (

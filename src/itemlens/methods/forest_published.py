@@ -100,7 +100,7 @@ def _accuracy_tables(responses: Responses, target: Array, held_out: Array) -> di
         "forest_confusion": {
             "group": np.repeat(labels, len(labels)),
             "predicted": labels * len(labels),
-            "people": accuracy.confusion.ravel().round().astype(int),
+            "people": accuracy.confusion.ravel(),
             "class_error": np.repeat(accuracy.class_errors, len(labels)),
         },
     }

@@ -41,6 +41,7 @@ def _locally(jobs: Sequence[Callable[[], Any]], processes: int) -> Iterator[Any]
                 warnings.catch_warnings(),
             ):
                 warnings.filterwarnings("ignore", ".*tasks.*(cancelled|not used)")  # expected when a run is stopped
+                warnings.filterwarnings("ignore", "A worker stopped")  # loky renews one that has grown; no job is lost
                 calls = [delayed(_numbered)(number, job, itemlens.__version__) for number, job in waiting.items()]
                 for number, result in Parallel(processes, return_as="generator_unordered", batch_size=1)(calls):
                     del waiting[number]

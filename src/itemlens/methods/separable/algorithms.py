@@ -20,7 +20,7 @@ _MIXED_RHAT = 1.1
 
 
 def _predictors(setting: Setting) -> Array:
-    return np.column_stack([setting.covariates, setting.ability.round(5)])
+    return np.column_stack([setting.covariates, setting.ability_for_trees])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ from itemlens.responses import Responses
 _FOLDS = 10
 _FEWEST_SHARED = 10
 _LEAST_SHARE = 0.05
+_DENSE_RELIABILITY = 0.9
 
 
 def check_covariates(pair: Responses) -> None:
@@ -75,14 +76,28 @@ class Setting:
         influence = np.linalg.pinv(predictors)
         residuals = self.ability - predictors @ (influence @ self.ability)
         # Posterior means vary too little, and already lean towards the fitted line.
-        reliability = residuals.var() / (residuals.var() + self._uncertainty.mean())
-        se = np.linalg.norm(influence[0] * residuals) / reliability
+        se = np.linalg.norm(influence[0] * residuals) / self._reliability(residuals)
         return self.ability - residuals, residuals, float(influence[0] @ self.ability), float(se)
+
+    def _reliability(self, residuals: Array) -> float:
+        return residuals.var() / (residuals.var() + self._uncertainty.mean())
 
     @cached_property
     def _uncertainty(self) -> Array:
         nodes = self.adjustment.nodes
         return self.spread**2 * (self.adjustment.mean(nodes**2) - self.adjustment.mean(nodes) ** 2)
+
+    @cached_property
+    def ability_for_trees(self) -> Array:
+        """Ability, blurred where it rests on few anchors.
+
+        Those give each group its own few estimates, from which a tree would read the group. The blurred values
+        are drawn in by as much as the noise spreads them, so that the expected ability at each is that value.
+        """
+        fitted, residuals, *_ = self._ability_model
+        lost = max(_DENSE_RELIABILITY - self._reliability(residuals), 0) / 2
+        noise = np.random.default_rng(child_seed(self.seed, 0)).normal(size=len(fitted)) * residuals.std()
+        return (fitted + (1 - lost) * residuals + np.sqrt(lost * (1 - lost)) * noise).round(5)
 
     def densities(self, grid: Array, held_focal: bool) -> Array:
         """(people, grid): the density of ability given each person's covariates, were they in the held group."""
