@@ -74,15 +74,15 @@ def kraus(measure, table, keys):
 def model_fit():
     by_length = summary("kraus", "model_fit").group_by("items", maintain_order=True)
     figures = by_length.agg(
-        pl.col("cfi_q1").quantile(0.25),
-        pl.col("rmsea_q3").quantile(0.75),
+        pl.min("cfi_q1"),
+        pl.max("rmsea_q3"),
         low=pl.min("reliability_median"),
         high=pl.max("reliability_median"),
     )
     rows = [
         [items, rate(cfi), rate(rmsea), f"{low:.2f} to {high:.2f}"] for items, cfi, rmsea, low, high in figures.rows()
     ]
-    return markdown(["Items", "CFI, low", "RMSEA, high", "Reliability"], rows)
+    return markdown(["Items", "CFI", "RMSEA", "Reliability"], rows)
 
 
 RATES = {"false_flag_rate": "False flags", "power": "Power"}

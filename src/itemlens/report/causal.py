@@ -128,7 +128,7 @@ class CausalStory:
             names["route"] = wrapped(self.method.ability_component or "other differences", 18)
             edges += [("group", "route", INK, 2.6), ("route", "ability", GREY, 1)]
         if self.covariates:
-            places["covariates"], names["covariates"] = (4.9, 0.55), wrapped(listing(self.covariates, 5), 30)
+            places["covariates"], names["covariates"] = (6.7, 0.55), wrapped(listing(self.covariates, 5), 30)
             edges += [("covariates", target, GREY, 1) for target in ("group", "item", *["ability"] * is_general)]
         if intervened:
             halves: dict[str, str] = {key: f"{key} as set" for key in ("component", "route") if key in places}
