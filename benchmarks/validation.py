@@ -107,10 +107,14 @@ rewrite(
 rejections = summary("suk-lyu").with_columns(
     rate=pl.coalesce("false_flag_rate", "power"), rate_se=pl.coalesce("false_flag_rate_se", "power_se")
 )
+is_half = (2 * pl.col("extra_items") == pl.col("items")) & (pl.col("unfair_tests") > 0)
+by_test = summary("kraus").with_columns(
+    test=pl.when(is_half).then(pl.lit("8 items, 4 unfair")).otherwise(pl.format("{} items", "items"))
+)
 by_method = rejections.group_by("estimand", "method", maintain_order=True)
 rewrite(
     "papers.md",
-    false_flags=kraus("false_flag_rate", summary("kraus"), ["items", "extra", "impact"]),
+    false_flags=kraus("false_flag_rate", by_test, ["test", "extra", "impact"]),
     discovery=kraus("power", summary("kraus"), ["items", "factors", "extra_items", "extra"]),
     fit=model_fit(),
     separable=markdown(
