@@ -18,6 +18,7 @@ _CAPTIONS = {"false_flag_rate": "False-flag rate", "power": "Power", "coverage":
 _NOMINAL = {"false_flag_rate": 0.05, "coverage": 0.95}
 _KINDS = {"fair": "fair items", "extra": "fair, on the extra factor", "unfair": "unfair items"}
 _ROWS_A_FIGURE, _MOST_ROWS, _MOST_METHODS = 24, 240, 8
+_FEWEST_DIFFICULTIES = 10
 
 
 def _pooled(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> tuple[list[str], dict[str, list[Record]]]:
@@ -67,6 +68,7 @@ def _importance_figure(records: Sequence[Record], method: str) -> Plot:
     axes.boxplot(list(known.values()), tick_labels=list(known), orientation="horizontal", showfliers=False, widths=0.6)
     axes.invert_yaxis()
     axes.set_xlabel("Importance")
+    axes.locator_params(axis="x", nbins=5)
     return figure
 
 
@@ -115,21 +117,15 @@ def _figures(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> Iterator[tuple[
             methods = [name for name in everything if any(own.get(name, (0, 0, 0))[2] for _, own in rows[part])]
             for some in slices(len(methods), _MOST_METHODS):
                 yield f"{caption}, by {', '.join(keys)}", _rates_figure(dict(rows[part]), methods[some], measure)
-    for name, results in everything.items():
-        if any("importance" in own for own in results):
-            yield f"Importance: {name}", _importance_figure(records, name)
+    # Importances shrink as a test grows, so lengths are not pooled.
+    for length in sorted({len(record["kind"]) for record in records}):
+        alike = [record for record in records if len(record["kind"]) == length]
+        for name, results in by_method(alike).items():
+            if any("importance" in own for own in results):
+                yield f"Importance at {length} items: {name}", _importance_figure(alike, name)
+    items = {pair for record in records for pair in zip(record["difficulty"], record["kind"], strict=True)}
     for unfair, caption in ((False, "False-flag rate"), (True, "Power")):
-        if (
-            len(
-                {
-                    d
-                    for record in records
-                    for d, kind in zip(record["difficulty"], record["kind"], strict=True)
-                    if (kind == "unfair") == unfair
-                }
-            )
-            > 10
-        ):
+        if sum((kind == "unfair") == unfair for _, kind in items) > _FEWEST_DIFFICULTIES:
             figure = _difficulty_figure(records, list(everything)[:_MOST_METHODS], unfair)
             yield from [(f"{caption} by item difficulty, over all conditions", figure)] if figure else []
 
