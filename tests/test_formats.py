@@ -8,7 +8,7 @@ import polars as pl
 import pyreadstat
 import pytest
 import xlsxwriter
-from helpers import command, simulated
+from helpers import analyzed, command, simulated, small
 
 import itemlens
 from itemlens import limits
@@ -208,3 +208,8 @@ def test_thousands_separators_are_not_guessed(tmp_path):
     data = DATA.with_columns(w=pl.Series(["1,250", "980"] * 60))
     with pytest.raises(itemlens.InputError, match='line 2: w is "1,250"'):
         table_of(saved(tmp_path, data.write_csv()), weight="w")
+
+
+def test_a_group_labelled_reference_is_the_default_reference():
+    data = small().data.with_columns(group=np.repeat(["Reference", "other"], [200, 400]))
+    assert set(analyzed(small(), data, reference=None, method="mh").table["reference"]) == {"Reference"}

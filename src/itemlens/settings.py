@@ -48,7 +48,7 @@ class DataSettings(Options):
     group: tuple[str, ...] = option((), "A grouping column; repeat for several. 'a*b' crosses two.", shown="COLUMN")
     continuous: tuple[str, ...] = option((), "Grouping columns that are quantities, such as age.", shown="COLUMN")
     reference: tuple[str, ...] = option(
-        (), "LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: the largest group.", shown="LABEL"
+        (), "LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.", shown="LABEL"
     )
     missing: tuple[str, ...] = option(
         (), "Codes that mean no answer, such as 9; COLUMN=CODE for any one column.", shown="CODES"

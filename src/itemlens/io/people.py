@@ -224,7 +224,7 @@ def _point_out_strays(grouping: Grouping, reading: Reading) -> None:
 
 
 def with_references(groupings: Sequence[Grouping], reading: Reading) -> tuple[Grouping, ...]:
-    """Put each variable's reference first: the one asked for, or else the largest group."""
+    """Put each variable's reference first: the one asked for or so labelled, or else the largest group."""
     categorical = {grouping.name: _checked(grouping) for grouping in groupings if grouping.values is None}
     chosen: dict[str, int | None] = {}
     # A bare label goes to every variable that has it, unless COLUMN=LABEL says otherwise.
@@ -250,7 +250,9 @@ def with_references(groupings: Sequence[Grouping], reading: Reading) -> tuple[Gr
     for name, grouping in categorical.items():
         reference = chosen.get(name)
         first = int(grouping.sizes.argmax()) if reference is None else reference
-        if name not in chosen:
+        if name not in chosen and (named := [k for k, own in enumerate(grouping.labels) if folded(own) == "reference"]):
+            first = named[0]
+        elif name not in chosen:
             reading.note(f"{name}: the reference is {quoted(grouping.labels[first])}, the largest group.")
         _point_out_strays(grouping, reading)
         order = [first, *(k for k in range(len(grouping.labels)) if k != first)]
