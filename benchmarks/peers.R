@@ -7,6 +7,7 @@ data <- read.csv(arguments[2])
 items <- data[grep("^item", names(data), ignore.case = TRUE)]
 group <- factor(data[[intersect(c("group", "gender"), names(data))]])
 focal <- as.numeric(group == "focal")
+studied <- unlist(head(as.list(data[startsWith(names(data), "studied")]), 1), use.names = FALSE)
 set.seed(1)
 
 published <- function(predictors) {
@@ -39,7 +40,7 @@ tasks <- list(
   "grf forest" = list("grf", function() {
     predictors <- data[c("w1", "w2", "ability")]
     expected <- function(y) predict(regression_forest(predictors, y, num.trees = 500 * share, ci.group.size = 1, num.threads = threads))$predictions
-    forest <- causal_forest(predictors, data$studied1, focal, expected(data$studied1), expected(focal), num.trees = 2000 * share, num.threads = threads)
+    forest <- causal_forest(predictors, studied, focal, expected(studied), expected(focal), num.trees = 2000 * share, num.threads = threads)
     mean(get_scores(forest))
   }),
   "dbarts fits" = list("dbarts", function() {

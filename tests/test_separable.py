@@ -123,3 +123,8 @@ def test_a_cause_is_claimed_only_when_named(tmp_path):
 def test_few_anchors_do_not_give_the_group_away_to_trees():
     results = [analyzed(simulated(seed, people=1200, items=7), method=FAST["separable-forest"]) for seed in range(6)]
     assert np.mean([result.table["p"].to_numpy() < 0.05 for result in results]) < 0.15
+
+
+def test_a_short_test_and_a_large_sample():
+    results = [analyzed(simulated(seed, people=20_000, items=5, gap=1), method="separable") for seed in range(4)]
+    assert np.mean([result.table["p"].to_numpy() < 0.05 for result in results]) <= 0.15

@@ -19,6 +19,7 @@ CURVE_TERMS = 6
 SMALLEST_PROPENSITY = 0.02
 _LINEAR_RIDGE, _CURVED_RIDGE = 0.1, 15.0
 _MOST_STEPS = 40
+_SLIGHTLY = 0.01
 
 
 def three_nodes(mean: Array, variance: Array, third_moment: Array) -> tuple[Array, Array]:
@@ -64,6 +65,11 @@ class Design(NamedTuple):
         )
 
 
+def _rates(design: Design, weights: Array, by_predictor: Array, by_shape: Array) -> Array:
+    """(people, coefficients): derivatives in the predictor and the thresholds' gaps, summed over weighted nodes."""
+    return np.hstack([design.averaged(weights * by_predictor), np.einsum("pn,pns->ps", weights, by_shape)])
+
+
 def cross_fitted(
     design: Design, category: Array, categories: int, chances: Array, fold: Array, is_latent: bool
 ) -> Array:
@@ -85,24 +91,18 @@ def cross_fitted(
         by_shape = response.by_shape.reshape(*p.shape, categories - 2)
         weights = chances * p[category, people] + 1e-300 if is_latent else chances
         weights = weights / weights.sum(axis=1, keepdims=True)
-        scores = np.hstack(
-            [
-                design.averaged(weights * by_predictor[category, people]),
-                np.einsum("pn,pns->ps", weights, by_shape[category, people]),
-            ]
-        )
-        # The expected information with each person's terms at their mean ability: close enough to steer by.
-        marginal = np.einsum("kpn,pn->kp", p, chances)
-        rates = np.einsum("kpn,pn,kpns->kps", p, chances, np.concatenate([by_predictor[..., None], by_shape], axis=-1))
-        inner = np.einsum("kps,kpt->pst", rates, rates / np.maximum(marginal, 1e-12)[..., None])
-        mixed = mean_terms.T @ inner[:, 0, 1:]
-        information = np.block(
-            [[(mean_terms.T * inner[:, 0, 0]) @ mean_terms, mixed], [mixed.T, inner[:, 1:, 1:].sum(axis=0)]]
-        )
-        if not is_latent:
+        scores = _rates(design, weights, by_predictor[category, people], by_shape[category, people])
+        # The expected information in the answers, with ability averaged out.
+        shares = p * chances / np.sqrt(np.maximum(np.einsum("kpn,pn->kp", p, chances), 1e-12))[..., None]
+        information = np.zeros((len(ridge),) * 2)
+        for share, by_linear, by_gaps in zip(shares, by_predictor, by_shape, strict=True):
+            rates = _rates(design, share, by_linear, by_gaps)
+            information += rates.T @ rates
+        if not is_latent:  # each node then counts as seen, so the spread of a person's nodes informs too
             spread = (design.by_node - mean_terms[:, None, design.by_person.shape[1] :]).reshape(chances.size, -1)
             moving = slice(design.by_person.shape[1], columns)
-            information[moving, moving] += (spread.T * (chances * inner[:, :1, 0]).ravel()) @ spread
+            inner = (np.einsum("kpn,kpn->kp", shares, by_predictor) ** 2).sum(axis=0)
+            information[moving, moving] += (spread.T * (chances * inner[:, None]).ravel()) @ spread
         covariance = np.linalg.inv(information + np.diag(ridge))
         gradient = scores.sum(axis=0) - ridge * coefficients
         step = covariance @ gradient
@@ -192,12 +192,15 @@ class Adjustment:
         coefficients = cross_fitted(self.design, category, len(points), self.chances, self.fold, is_latent=True)
         p = self._predictions(self.design, coefficients)
         weights = self._updated(p, category)
-        terms = ((points[category, None] - points @ p) * (self.is_focal[:, None] - self.propensity))[
-            ..., None
-        ] * self.basis
+        residuals = points[category, None] - points @ p
+        terms = (residuals * (self.is_focal[:, None] - self.propensity))[..., None] * self.basis
         scores = np.einsum("pn,pnc->pc", weights, terms)
         covariance = scores.T @ scores
         if self.nodes.shape[1] > 1:
+            # Averaged over abilities, the scores do answer to errors in the item's model, so that part is taken out.
+            # It stays in the covariance, because in a small sample the correction is itself uncertain.
+            own = self.design.averaged(weights * residuals)
+            scores -= own @ np.linalg.solve(own.T @ own + np.diag(_SLIGHTLY * self.design.ridge), own.T @ scores)
             # The chances rest on an estimate of the groups' gap in ability, whose error moves every score together.
             group = self.is_focal - self.covariate_propensity[:, 0]
             centred = self.nodes - (weights * self.nodes).sum(axis=1, keepdims=True)
