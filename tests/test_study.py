@@ -190,7 +190,7 @@ def test_report_has_the_papers_plots(tmp_path):
     for caption in (
         "False-flag rate, by",
         "Power, by",
-        "Importance: forest-published",
+        "Importance at 8 items: forest-published",
         "by item difficulty",
         "cfi median",
     ):
