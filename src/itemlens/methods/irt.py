@@ -61,11 +61,6 @@ class IrtMethod(PairwiseMethod):
             )
         return Evidence((findings,), tables=tables, notes=model_notes(pair))
 
-    def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        findings = one_step(responses, self._base(responses, anchor)).effects.omnibus()
-        findings.set_test(recorded_test(findings, "overall"))
-        return Evidence((findings,))
-
 
 @dataclass(frozen=True, kw_only=True)
 class LikelihoodRatio(IrtMethod):
@@ -164,6 +159,11 @@ class Wald(LinkedMethod):
                 pair.is_binary, np.sign(findings.effect) * np.sqrt(findings.statistic), np.nan
             )
         return calibrated, findings
+
+    def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
+        findings = one_step(responses, self._base(responses, anchor)).effects.omnibus()
+        findings.set_test(recorded_test(findings, "overall"))
+        return Evidence((findings,))
 
 
 @dataclass(frozen=True, kw_only=True)
