@@ -12,7 +12,7 @@ from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.items import INTERCEPT, SLOPE
 from itemlens.engines.irt.precision import Estimate
 from itemlens.evidence import DELTA_PER_LOGIT, Findings, usual_scales
-from itemlens.methods.models import RUNAWAY_SLOPE, label_densities, label_parameters
+from itemlens.methods.models import label_densities, label_parameters
 from itemlens.methods.patterns import shape_of, varies
 from itemlens.responses import Responses
 
@@ -143,8 +143,3 @@ class Effects:
             _record_test(findings, items, "uniform", estimate.mapped(rows * seen[..., None]), self.responses.design_df)
             _record_test(findings, items, "overall", estimate.mapped(everything), self.responses.design_df)
         return findings
-
-    def runaway(self, comparison: int) -> Array:
-        return (
-            np.abs(self.fit.model.items.slopes(self.parameters[[0, comparison + 1]])).max(axis=(0, 2)) > RUNAWAY_SLOPE
-        )
