@@ -127,7 +127,9 @@ def test_causal_forest(shared):
 
 
 def test_bart(shared):
-    expected, result = reference(shared, "confounded_bart"), confounded(shared, "separable-bart:k=2,propensity=false")
+    # Each kind of processor rounds its way to other chains, so there are enough for chance to matter little.
+    expected = reference(shared, "confounded_bart")
+    result = confounded(shared, "separable-bart:k=2,propensity=false,chains=40")
     curve = result.tables["separable_curves"].filter(pl.col("ability").is_in([-2.0, -1.0, 0.0, 1.0, 2.0]))
     close(curve["effect"], expected["posterior_mean"], 0.01)
     close(curve["sd"], expected["posterior_sd"], rtol=0.25)

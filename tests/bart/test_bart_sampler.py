@@ -36,20 +36,19 @@ def leaf_mask(forests):
 
 @cache
 def prior_shapes(cut_counts, depth=0):
-    """The exact prior probability of each (number of leaves, depth of the deepest)."""
-    usable = [column for column, count in enumerate(cut_counts) if count]
-    chance = 0.95 / (1 + depth) ** 2 if usable else 0
+    """The prior mass of each (number of leaves, depth of the deepest), before the trees ruled out are allowed for."""
+    chance = 0.95 / (1 + depth) ** 2
     shapes = Counter({(1, depth): 1 - chance})
-    for column in usable:
-        count = cut_counts[column]
+    for column, count in enumerate(cut_counts):
         for cut in range(count):
-            left, right = (
-                prior_shapes((*cut_counts[:column], remaining, *cut_counts[column + 1 :]), depth + 1).items()
-                for remaining in (cut, count - 1 - cut)
-            )
+            left, right = (below(cut_counts, column, remaining, depth).items() for remaining in (cut, count - 1 - cut))
             for (a, p), (b, q) in product(left, right):
-                shapes[a[0] + b[0], max(a[1], b[1])] += chance / len(usable) / count * p * q
+                shapes[a[0] + b[0], max(a[1], b[1])] += chance / len(cut_counts) / count * p * q
     return shapes
+
+
+def below(cut_counts, column, remaining, depth):
+    return prior_shapes((*cut_counts[:column], remaining, *cut_counts[column + 1 :]), depth + 1)
 
 
 def assert_mean_is(draws, expected):
@@ -70,12 +69,14 @@ def test_with_no_data_trees_and_leaves_follow_the_prior(cut_counts):
         values.append(batch.forests["value"][leaves])
     sizes, depths, roots = (np.concatenate(draws).T for draws in (sizes, depths, roots))
 
-    common = {shape: chance for shape, chance in prior_shapes(cut_counts).items() if chance > 0.002}
+    allowed = prior_shapes(cut_counts).total()
+    common = {shape: mass / allowed for shape, mass in prior_shapes(cut_counts).items() if mass > 0.002 * allowed}
     assert sum(common.values()) > 0.99
     for (size, depth), chance in common.items():
         assert_mean_is((sizes == size) & (depths == depth), chance)
     for column in np.flatnonzero(cut_counts):
-        chance = 0.95 / np.count_nonzero(cut_counts) / cut_counts[column]
+        left, right = (below(cut_counts, column, remaining, 0).total() for remaining in (0, cut_counts[column] - 1))
+        chance = 0.95 / len(cut_counts) / cut_counts[column] * left * right / allowed
         assert_mean_is((roots["column"] == column) & (roots["cut"] == 0), chance)
     assert stats.kstest(np.concatenate(values), stats.norm(0, 3 / (1.5 * np.sqrt(75))).cdf).pvalue > 0.001
 
@@ -102,8 +103,8 @@ def test_one_tree_matches_the_posterior_by_enumeration():
     values, density = np.polynomial.hermite_e.hermegauss(150)
     values, density = values * 3 / 2, density / density.sum()
     # The three-leaf partition arises from either first cut.
-    priors = {((0, 1, 2),): 0.05, ((0,), (1,), (2,)): 0.95 * 0.2375}
-    priors |= dict.fromkeys([((0,), (1, 2)), ((0, 1), (2,))], 0.95 / 2 * (1 - 0.2375))
+    priors = {((0, 1, 2),): 0.05, ((0,), (1,), (2,)): 0.95 * (1 - 0.2375) * 0.2375 * (1 - 0.95 / 9) ** 2}
+    priors |= dict.fromkeys([((0,), (1, 2)), ((0, 1), (2,))], 0.95 / 2 * (1 - 0.2375) ** 2)
     mass, moments = Counter(), np.zeros(3)
     for partition, weight in priors.items():
         means = np.zeros(3)

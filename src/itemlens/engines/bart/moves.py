@@ -16,8 +16,9 @@ from itemlens.engines.bart.tree import (
     LEAF,
     LOG_SPLIT,
     LOG_STOP,
+    NO_CUT,
+    NODES,
     ROOT,
-    can_split,
     draw_rule,
     list_nodes,
     list_splits,
@@ -45,24 +46,14 @@ def _accepts(log_ratio: float, rng: Generator) -> bool:
 
 
 @kernel(**INNER)
-def _split_gain(
-    tree: np.ndarray,
-    node: int,
-    left_rows: int,
-    left_total: float,
-    cut_counts: np.ndarray,
-    precision: float,
-) -> float:
+def _split_gain(tree: np.ndarray, node: int, left_rows: int, left_total: float, precision: float) -> float:
     """The log posterior odds of the node's rule against a leaf in its place."""
     rows, total = np.int64(tree[node].rows), tree[node].total
     gain = _log_evidence(left_rows, left_total, precision) + _log_evidence(
         rows - left_rows, total - left_total, precision
     )
-    gain += LOG_SPLIT[node] - LOG_STOP[node] - _log_evidence(rows, total, precision)
-    for child in range(2 * node, 2 * node + 2):
-        if can_split(tree, child, cut_counts):
-            gain += LOG_STOP[child]
-    return gain
+    log_prior = LOG_SPLIT[node] + 2 * LOG_STOP[2 * node] - LOG_STOP[node]
+    return gain - _log_evidence(rows, total, precision) + log_prior
 
 
 @kernel(**INNER)
@@ -89,7 +80,7 @@ def grow_prune_or_change(
     growing = leaf_count == 1 or move < _GROW
     pruning = not growing and move < 2 * _GROW
     node = leaves[int(rng.random() * leaf_count)] if growing else twigs[int(rng.random() * twig_count)]
-    if growing and not can_split(tree, node, cut_counts):
+    if 2 * node >= NODES or not len(cut_counts):
         return
     here, left, right = tree[node], tree[2 * node], tree[2 * node + 1]
     old_column, old_cut = here.column, here.cut
@@ -101,7 +92,7 @@ def grow_prune_or_change(
     else:
         first, last = uint8(2 * node), uint8(2 * node + 1)
         here.rows, here.total = left.rows + right.rows, left.total + right.total
-        log_ratio = -_split_gain(tree, node, left.rows, left.total, cut_counts, precision)
+        log_ratio = -_split_gain(tree, node, left.rows, left.total, precision)
 
     if pruning:
         if _accepts(log_ratio - _log_prune_to_grow(leaf_count - 1, twig_count), rng):
@@ -110,9 +101,11 @@ def grow_prune_or_change(
         return
 
     column, cut = draw_rule(tree, node, cut_counts, rng)
+    if cut == NO_CUT:
+        return
     here.column, here.cut = column, cut
     rows, total = sum_left(residual, leaf_of, first, last, bins[column], uint8(cut))
-    log_ratio += _split_gain(tree, node, rows, np.float64(total), cut_counts, precision)
+    log_ratio += _split_gain(tree, node, rows, np.float64(total), precision)
     if _accepts(log_ratio, rng):
         left.column, left.rows, left.total = LEAF, rows, total
         right.column, right.rows, right.total = LEAF, here.rows - rows, here.total - total
@@ -152,6 +145,8 @@ def revise_rules(
         trial[node // 2].column, trial[node // 2].cut = tree[node].column, tree[node].cut
     elif move > 1.0 - _REDRAW:
         here.column, here.cut = draw_rule(tree, np.int64(ROOT), cut_counts, rng)
+        if here.cut == NO_CUT:
+            return
         log_ratio = math.log(cut_counts[here.column] / cut_counts[tree[node].column])
     else:
         step = int(rng.random() * 2 * _SLIDE) - _SLIDE

@@ -1,8 +1,10 @@
 """The layout of one tree, and its prior.
 
 A tree is an array of `NODE` records in heap order: the root is 1, and node i has children 2i and 2i + 1. Rows whose
-bin is at most the cut go left. The prior of a rule is uniform over the columns that still have a cut inside the node,
-then over those cuts. A leaf may hold no rows.
+bin is at most the cut go left. The prior of a rule is uniform over all columns, then over that column's cuts inside
+the node. A tree with a rule on a column that has no cut left is ruled out. That is how dbarts, which the published
+algorithm runs on, treats a binary column; sharing a used-up column's chance among the others would make interactions
+with the treatment likelier, and so widen the posterior of its effect. A leaf may hold no rows.
 """
 
 import math
@@ -26,6 +28,7 @@ IMPOSSIBLE = -1e30  # stands for log(0), since fast arithmetic assumes that ther
 _SPLIT_CHANCE = SPLIT_BASE * (1.0 + np.floor(np.log2(np.arange(NODES).clip(1)))) ** -SPLIT_POWER
 LOG_SPLIT = np.log(_SPLIT_CHANCE)
 LOG_STOP = np.log1p(-_SPLIT_CHANCE)
+NO_CUT = -1
 
 
 @kernel(**INNER)
@@ -87,22 +90,11 @@ def _open_cuts(tree: np.ndarray, node: int, column: int, cut_counts: np.ndarray)
 
 
 @kernel(**INNER)
-def can_split(tree: np.ndarray, node: int, cut_counts: np.ndarray) -> bool:
-    if 2 * node < NODES:
-        for column in range(len(cut_counts)):
-            low, high = _open_cuts(tree, node, column, cut_counts)
-            if low < high:
-                return True
-    return False
-
-
-@kernel(**INNER)
 def draw_rule(tree: np.ndarray, node: int, cut_counts: np.ndarray, rng: Generator) -> tuple[int, int]:
-    while True:
-        column = int(rng.random() * len(cut_counts))
-        low, high = _open_cuts(tree, node, column, cut_counts)
-        if low < high:
-            return column, low + int(rng.random() * (high - low))
+    """A column and a cut from their prior; the cut is NO_CUT if the column has none left."""
+    column = int(rng.random() * len(cut_counts))
+    low, high = _open_cuts(tree, node, column, cut_counts)
+    return column, low + int(rng.random() * (high - low)) if low < high else NO_CUT
 
 
 @kernel(**INNER)
@@ -113,12 +105,5 @@ def log_rule_prior(tree: np.ndarray, splits: np.ndarray, cut_counts: np.ndarray)
         low, high = _open_cuts(tree, node, np.int64(tree[node].column), cut_counts)
         if not low <= tree[node].cut < high:
             return IMPOSSIBLE
-        choices, open_columns = high - low, 0
-        for column in range(len(cut_counts)):
-            low, high = _open_cuts(tree, node, column, cut_counts)
-            open_columns += low < high
-        total -= math.log(choices * open_columns)
-        for child in range(2 * node, 2 * node + 2):
-            if tree[child].column == LEAF and can_split(tree, child, cut_counts):
-                total += LOG_STOP[child]
+        total -= math.log(high - low)
     return total
