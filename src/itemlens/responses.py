@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlens.engines.answers import Answers
-from itemlens.engines.arrays import Array, spread_over, standardised
+from itemlens.engines.arrays import Array, label_counts, spread_over, standardised
 from itemlens.engines.design import Design
 from itemlens.engines.splines import interpolation
 
@@ -38,7 +38,7 @@ class Grouping:
 
     @cached_property
     def sizes(self) -> Array:
-        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.labels))
+        return label_counts(self.codes + 1, len(self.labels) + 1)[1:]
 
     @property
     def comparisons(self) -> int:

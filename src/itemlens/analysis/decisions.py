@@ -1,12 +1,13 @@
 """The one place where findings become decisions. The table, the sentences and the plots all read these rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from itemlens.engines.arrays import Array
 from itemlens.engines.inference import adjusted
 from itemlens.evidence import ALL_GROUPS, SIZES, Findings, Scale
 from itemlens.responses import FEWEST_TO_SHOW
@@ -58,30 +59,33 @@ class Row:
         return self.focal == ALL_GROUPS
 
     def add_note(self, text: str | None) -> None:
-        self.note = " ".join(filter(None, [self.note, text])) or None
+        if text:
+            self.note = f"{self.note} {text}" if self.note else text
 
 
 COLUMNS = tuple(column.name for column in fields(Row))[: [column.name for column in fields(Row)].index("note") + 1]
 
 
-def _number(value: Any) -> float | None:
-    return float(value) if math.isfinite(value) else None
+def _numbers(values: Array) -> list[Any]:
+    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
 
 
-def fill(row: Row, findings: Findings, item: int) -> None:
-    """Copy a method's findings for one item into its row."""
-    row.add_note(findings.note[item])
-    row.testable = math.isfinite(findings.p[item]) or findings.flagged[item] is not None
-    if row.testable and min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
-        row.note = None
-    if not row.testable or min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
-        return
-    for name in ("effect", "se", "ci_low", "ci_high", "statistic", "df", "p"):
-        setattr(row, name, _number(getattr(findings, name)[item]))
-    row.unsigned_effect, row.flagged = _number(findings.unsigned[item]), bool(findings.flagged[item])
-    row.scale, row.size, row.pattern = findings.scale[item], findings.size[item], findings.pattern[item]
-    row.effect_scale = row.scale.name if row.scale else None
-    row.extras = {name: _number(column[item]) for name, column in findings.extras.items()}
+def fill(rows: Sequence[Row], findings: Findings, items: Array) -> None:
+    """Copy a method's findings for some items into their rows."""
+    is_shown = findings.testable[items]
+    for position, (row, note) in enumerate(zip(rows, findings.note[items].tolist(), strict=True)):
+        row.testable, row.note = bool(is_shown[position]), note or None
+        if row.testable and min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
+            row.note, is_shown[position] = None, False
+    rows, items = list(compress(rows, is_shown.tolist())), items[is_shown]
+    names = ("effect", "se", "ci_low", "ci_high", "unsigned", "statistic", "df", "p")
+    numbers = np.array([*(getattr(findings, name) for name in names), *findings.extras.values()], float)
+    words = np.array([findings.flagged, findings.scale, findings.size, findings.pattern])
+    for row, own, said in zip(rows, _numbers(numbers.T[items]), words.T[items].tolist(), strict=True):
+        row.effect, row.se, row.ci_low, row.ci_high, row.unsigned_effect, row.statistic, row.df, row.p, *extras = own
+        flagged, row.scale, row.size, row.pattern = said
+        row.flagged, row.effect_scale = bool(flagged), row.scale.name if row.scale else None
+        row.extras = dict(zip(findings.extras, extras, strict=True))
 
 
 def _decide(row: Row) -> None:

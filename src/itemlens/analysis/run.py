@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -96,47 +97,49 @@ class _Task:
         whole = self.whole.grouping
         in_focal = np.arange(len(whole.labels)) > 0 if comparison is None else np.array(whole.labels) == focal
         in_reference = ~in_focal if whole.pooled else np.arange(len(whole.labels)) == 0
-        people = zip(
-            *(self.whole.answered[side].sum(axis=0).tolist() for side in (in_reference, in_focal)), strict=True
-        )
-        shares = responses.effective_shares
-        rows, position = [], np.cumsum(screening.usable) - 1
-        for name, item, (n_reference, n_focal) in zip(self.whole.items, position, people, strict=True):
-            row = Row(name, grouping.name, grouping.labels[0], focal, label, n_reference=n_reference, n_focal=n_focal)
-            if name in screening.reasons:
-                row.note = screening.reasons[name]
-            elif not comparable[item]:
-                row.note = why_not_comparable(responses, comparison, item)
-            else:
-                row.effective_people = (
-                    min(n_reference * shares[0], n_focal * shares[-1 if comparison is None else comparison + 1]) + 1e-6
-                )
-                row.anchor = bool(is_anchor[item])
-                fill(row, findings, item)
-                row.add_note(None if row.testable or row.note else "The method gave no result for this item.")
-                row.add_note(_absent_categories(responses, comparison, item))
-                row.add_note(screening.remarks.get(name))
-            rows.append(row)
+        people = np.array([self.whole.answered[side].sum(axis=0) for side in (in_reference, in_focal)])
+        rows = [
+            Row(name, grouping.name, grouping.labels[0], focal, label, n_reference=n_reference, n_focal=n_focal)
+            for name, n_reference, n_focal in zip(self.whole.items, *people.tolist(), strict=True)
+        ]
+        for row in compress(rows, ~screening.usable):
+            row.note = screening.reasons[row.item]
+        usable = list(compress(rows, screening.usable.tolist()))
+        for item in np.flatnonzero(~comparable).tolist():
+            usable[item].note = why_not_comparable(responses, comparison, item)
+        tested = list(compress(usable, comparable.tolist()))
+        fill(tested, findings, np.flatnonzero(comparable))
+        shares = responses.effective_shares[[0, -1 if comparison is None else comparison + 1], None]
+        effective = (people[:, screening.usable] * shares).min(axis=0) + 1e-6
+        absent = _absent_categories(responses, comparison)
+        for row, count, anchor in zip(
+            tested, effective[comparable].tolist(), is_anchor[comparable].tolist(), strict=True
+        ):
+            row.effective_people, row.anchor = count, anchor
+            if not row.testable and not row.note:
+                row.note = "The method gave no result for this item."
+            row.add_note(absent.get(row.item))
+            row.add_note(screening.remarks.get(row.item))
         return rows
 
 
-def _absent_categories(responses: Responses, comparison: int | None, item: int) -> str | None:
-    answers = responses.answers
-    if (
-        comparison is None
-        or answers.categories[item] < 3
-        or responses.answered[[0, comparison + 1], item].min() < FEWEST_TO_SHOW
-    ):
-        return None
-    groups, cells = [0, comparison + 1], answers.cells_of(item)
-    counts, values = responses.group_counts[groups, cells], answers.points[cells] + responses.lowest[item]
-    remarks = [
-        f"Nobody in {responses.grouping.labels[group]} chose {listing(values[(own == 0) & counts.any(axis=0)])}; "
-        "nothing is merged."
-        for group, own in zip(groups, counts, strict=True)
-        if ((own == 0) & counts.any(axis=0)).any()
-    ]
-    return " ".join(remarks) or None
+def _absent_categories(responses: Responses, comparison: int | None) -> dict[str, str]:
+    """By item, a remark on the categories that only one of the two groups chose."""
+    if comparison is None:
+        return {}
+    answers, groups, remarks = responses.answers, [0, comparison + 1], {}
+    counts = responses.group_counts[groups]
+    is_shown = (answers.categories > 2) & (responses.answered[groups].min(axis=0) >= FEWEST_TO_SHOW)
+    is_absent = (counts == 0) & counts.any(axis=0) & is_shown[answers.item_of_cell]
+    for item in set(answers.item_of_cell[is_absent.any(axis=0)].tolist()):
+        cells = answers.cells_of(item)
+        values = answers.points[cells] + responses.lowest[item]
+        remarks[responses.items[item]] = " ".join(
+            f"Nobody in {responses.grouping.labels[group]} chose {listing(values[own])}; nothing is merged."
+            for group, own in zip(groups, is_absent[:, cells], strict=True)
+            if own.any()
+        )
+    return remarks
 
 
 def _variable(task: _Task, methods: list[Method], notes: list[str]) -> VariableOutcome:

@@ -1,5 +1,6 @@
 """Look at the items before any method does: which cannot be tested, and which would spoil a matching score."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,15 +41,18 @@ def why_not_comparable(responses: Responses, comparison: int | None, item: int) 
 def _copies(responses: Responses) -> dict[int, int]:
     """Each item that repeats an earlier one, found by a random fingerprint of the people in each category."""
     answers = responses.answers
-    counts = [answers.cell_counts[answers.cells_of(item)] for item in range(answers.items)]
-    if len({own.tobytes() for own in counts}) == len(counts):
+    counts = answers.padded(answers.cell_counts)
+    tallies = Counter(own.tobytes() for own in counts)
+    is_suspect = np.array([tallies[own.tobytes()] > 1 for own in counts])
+    is_suspect &= counts.sum(axis=1) - counts.max(axis=1) >= _COPY_EVIDENCE
+    if not is_suspect.any():
         return {}
-    prints = answers.cell_sums(np.random.default_rng(0).integers(1 << 24, size=(answers.people, 2)).astype(float))
+    suspects = answers.select(is_suspect)
+    prints = suspects.cell_sums(np.random.default_rng(0).integers(1 << 24, size=(answers.people, 2)).astype(float))
     first: dict[bytes, int] = {}
     originals = {
-        item: first.setdefault(prints[answers.cells_of(item)].tobytes(), item)
-        for item, own in enumerate(counts)
-        if own.sum() - own.max() >= _COPY_EVIDENCE
+        item: first.setdefault(prints[suspects.cells_of(place)].tobytes(), item)
+        for place, item in enumerate(np.flatnonzero(is_suspect).tolist())
     }
     return {item: original for item, original in originals.items() if item != original}
 

@@ -11,18 +11,19 @@ import numpy as np
 from scipy import sparse
 
 from itemlens.engines.arrays import Array, Matrix, dense, divide, spread_over, starts
+from itemlens.engines.marks import Marks
 from itemlens.parallel import slices
 
 SPARSE_BELOW = 0.1
 """The share of cells answered below which sparse storage is smaller and faster."""
 _BLOCK_ENTRIES = 1 << 17
-_KEPT_MARKS = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
     codes: Matrix
-    """int8 (people, items): 1 for an item's lowest category, 2 for the next; 0 for no answer."""
+    """int8 (people, items): 1 for an item's lowest category, 2 for the next; 0 for no answer. Dense codes are stored
+    item by item."""
     categories: Array
     """(items,) how many categories each item has."""
     points: Array
@@ -60,21 +61,23 @@ class Answers:
     def incomplete_items(self) -> Array:
         if self.is_sparse:
             return np.bincount(self.codes.indices, minlength=self.items) < self.people
-        return np.zeros(self.items, bool) if self.codes.all() else self.codes.min(axis=0) == 0
+        return self.codes.min(axis=0, initial=1) == 0
 
     @cached_property
     def cell_counts(self) -> Array:
         return self.count_by(np.zeros(self.people, np.uint8), 1)[0]
 
     def take(self, rows: Array | slice) -> "Answers":
-        return Answers(self.codes[rows], self.categories, self.points)
+        is_gathered = isinstance(rows, np.ndarray) and not self.is_sparse
+        codes = self.codes.T.take(rows, axis=1).T if is_gathered else self.codes[rows]
+        return Answers(codes, self.categories, self.points)
 
     def select(self, items: Array) -> "Answers":
         """The items where the mask `items` is true."""
         if items.all():
             return self
         kept = np.flatnonzero(items)
-        codes = self.codes[:, kept] if self.is_sparse else np.take(self.codes, kept, axis=1)
+        codes = self.codes[:, kept] if self.is_sparse else self.codes.T[kept].T
         return Answers(codes, self.categories[kept], self.points[items[self.item_of_cell]])
 
     def compacted(self) -> "Answers":
@@ -85,7 +88,7 @@ class Answers:
             return self
         categories = self.by_item(used).astype(np.int64)
         new_code: Array = (np.cumsum(used) - starts(categories)[self.item_of_cell]).astype(np.int8)
-        codes = self.codes.copy()
+        codes = self.codes.copy() if self.is_sparse else self.codes.copy("F")
         if self.is_sparse:
             codes.data = new_code[self.first_cell[codes.indices] + codes.data - 1]
         else:
@@ -137,8 +140,7 @@ class Answers:
     def indicators(self, rows: Array | slice, dtype: type = float) -> Matrix:
         """A matrix X, whose last column is 1, such that X @ `to_cells` marks the cells that these people chose."""
         if not self.is_sparse:
-            marks = self._marked(self.codes[rows]) if self._all_marked is None else self._all_marked[rows]
-            return marks[:, : len(self._columns[0]) + 1].astype(dtype)
+            return self._marks.of(rows).astype(dtype)
         codes = self.codes[rows]
         cells = self.first_cell[codes.indices] + codes.data - 1
         ends = codes.indptr[1:]
@@ -149,20 +151,9 @@ class Answers:
         )
         return sparse.csr_array(entries, shape=(len(ends), len(self.points) + 1))
 
-    def _marked(self, codes: Array) -> Array:
-        items, wanted = self._columns
-        marks = np.ones((len(codes), len(items) // 8 * 8 + 8), np.uint8)  # padded to whole 64-bit words
-        one_each = np.array_equal(items, np.arange(self.items))
-        np.equal(
-            codes if one_each else np.take(codes, items, axis=1),
-            2 if one_each and (wanted == 2).all() else wanted,
-            out=marks[:, : len(items)].view(bool),
-        )
-        return marks
-
     @cached_property
-    def _all_marked(self) -> Array | None:
-        return self._marked(self.codes) if self.people * len(self._columns[0]) <= _KEPT_MARKS else None
+    def _marks(self) -> Marks:
+        return Marks.where_equal(self.codes, *self._columns)
 
     @cached_property
     def to_cells(self) -> sparse.csr_array:
@@ -177,6 +168,10 @@ class Answers:
         )
         signs = np.repeat([1.0, -1.0, 1.0], [answered.sum(), len(items), self.items])
         return sparse.csr_array((signs, (rows, targets)), shape=(len(items) + 1, cells))
+
+    @cached_property
+    def _from_indicators(self) -> sparse.csc_array:
+        return self.to_cells.T
 
     def person_sums(self, cell_values: Array) -> Array:
         """For each person, the sum of (cells, ...) values over the cells that they chose."""
@@ -195,27 +190,22 @@ class Answers:
 
     def count_by(self, labels: Array, count: int) -> Array:
         """(labels, cells): how many people with each label, from 0 to count - 1, chose each cell."""
-        if self.is_sparse or self._all_marked is None or not self.people:
+        if self.is_sparse or not self.people:
             return self.cell_sums(spread_over(labels, 1.0, count)).T
-        marks, sizes = self._all_marked, np.bincount(labels, minlength=count)
-        order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
-        # Eight marks are added at once as one 64-bit number, in runs too short for any of its bytes to overflow.
-        words = marks.view(np.uint64) if count == 1 else marks.view(np.uint64).take(order, axis=0)
-        firsts = starts(sizes)[:-1][sizes > 0]
-        runs = np.union1d(firsts, np.arange(0, self.people, 255))
-        by_run = np.add.reduceat(words, runs, axis=0).view(np.uint8)[:, : self.to_cells.shape[0]]
-        sums = np.zeros((count, by_run.shape[1]))
-        sums[sizes > 0] = np.add.reduceat(by_run, np.searchsorted(runs, firsts), axis=0, dtype=float)
-        return sums @ self.to_cells
+        return (self._from_indicators @ self._marks.count_by(labels, count)).T
 
     @cached_property
     def totals(self) -> Array:
         """(2, people): the points that each person got, and the most that their answers could have got."""
+        if not (self.is_sparse or self.incomplete_items.any()) and np.array_equal(self.points, self.category_of_cell):
+            totals = np.full((2, self.people), float(self.top_points.sum()))
+            totals[0] = self.codes.view(np.uint8).sum(axis=1, dtype=np.min_scalar_type(len(self.points))) - self.items
+            return totals
         return self.person_sums(np.column_stack([self.points, self.top_points[self.item_of_cell]])).T
 
     def from_indicators(self, sums: Array) -> Array:
         """Sums over indicators, (columns, indicators), as sums over cells."""
-        cell_sums = sums @ self.to_cells
+        cell_sums = (self._from_indicators @ sums.T).T
         # The lowest category is found by subtraction, which leaves rounding dust where it should leave nothing.
         cell_sums[np.abs(cell_sums) < 1e-11 * np.abs(sums[:, -1:])] = 0
         return cell_sums

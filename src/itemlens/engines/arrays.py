@@ -10,6 +10,8 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 """A two-dimensional NumPy array or SciPy sparse array."""
+_FEW_LABEL_BYTES = 32
+"""Up to this many labels x bytes a label, comparing with each label is faster than one general count."""
 
 
 def dense(matrix: Matrix) -> Array:
@@ -18,14 +20,17 @@ def dense(matrix: Matrix) -> Array:
 
 def divide(top: Any, bottom: Any, otherwise: float = 0.0) -> Array:
     """top / bottom, and `otherwise` where bottom is zero."""
-    top, bottom = np.broadcast_arrays(top, bottom)
-    result = np.full(top.shape, otherwise, dtype=np.result_type(top, bottom, float))
-    return np.divide(top, bottom, out=result, where=bottom != 0)
+    is_zero = np.equal(bottom, 0)
+    if not is_zero.any():
+        return np.asarray(np.divide(top, bottom))
+    return np.where(is_zero, otherwise, np.divide(top, bottom + is_zero))
 
 
 def starts(sizes: Sequence[int] | Array) -> Array:
     """Where each of several consecutive runs begins, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+    edges = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=edges[1:], dtype=np.int64)
+    return edges
 
 
 def spread_over(columns: Array, shares: Array | float, width: int) -> sparse.csr_array:
@@ -33,6 +38,14 @@ def spread_over(columns: Array, shares: Array | float, width: int) -> sparse.csr
     rows, per_row = len(columns), columns.shape[1] if columns.ndim == 2 else 1
     values = np.array(np.broadcast_to(shares, columns.shape), dtype=float).ravel()
     return sparse.csr_array((values, columns.flatten(), np.arange(rows + 1) * per_row), shape=(rows, width))
+
+
+def label_counts(labels: Array, count: int) -> Array:
+    """How many rows carry each label from 0 to count - 1."""
+    if count * labels.itemsize > _FEW_LABEL_BYTES:
+        return np.bincount(labels, minlength=count)
+    counts = [np.count_nonzero(labels if count == 2 else labels == label) for label in range(1, count)]
+    return np.array([len(labels) - sum(counts), *counts])
 
 
 def rows_by_label(labels: Array, count: int) -> list[Array]:

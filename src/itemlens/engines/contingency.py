@@ -16,7 +16,13 @@ def score_moments(counts: Array, points: Array) -> tuple[Array, Array, Array]:
     """People, mean and variance over the last axis, for points that broadcast against it."""
     people = counts.sum(axis=-1)
     mean = divide((counts * points).sum(axis=-1), people)
-    return people, mean, divide((counts * (points - mean[..., None]) ** 2).sum(axis=-1), people)
+    variance = divide((counts * points**2).sum(axis=-1), people) - mean**2
+    return people, mean, variance * (variance > 1e-13 * mean**2)  # what is left of a constant is rounding
+
+
+def _aligned(points: Array) -> Array:
+    """(items, 1, categories), in the counts' own order in memory."""
+    return np.asfortranarray(points, float)[:, None]
 
 
 def finite_factor(people: Array) -> Array:
@@ -33,17 +39,18 @@ class Association(NamedTuple):
 
 def association(strata: Strata) -> Association:
     """Mantel's test, which is Mantel and Haenszel's for binary items and the generalised one for several groups."""
-    counts, points = strata.counts, strata.points
+    counts, points = strata.counts, _aligned(strata.points)
     sizes = counts.sum(axis=-1)
-    people, mean, variance = score_moments(counts.sum(axis=2), points[:, None])
-    residual = points[:, None] - mean[..., None]
-    excess = (counts[:, :, 1:] * residual[:, :, None]).sum(axis=(1, 3))
-    factor = finite_factor(strata.people.sum(axis=(2, 3)))
+    people, mean, variance = score_moments(counts.sum(axis=2), points)
+    excess = (counts[:, :, 1:].sum(axis=1) * points).sum(axis=-1) - (mean[:, None] @ sizes[..., 1:])[:, 0]
+    factor = finite_factor(people if strata.design is None else strata.people.sum(axis=(2, 3)))
     shares = divide(sizes[..., 1:], people[..., None])
     weighted = shares * (variance * people * factor)[..., None]
     covariance = weighted.sum(axis=1)[..., None] * np.eye(strata.groups - 1) - np.swapaxes(weighted, 1, 2) @ shares
     if strata.design is None:
         return Association(excess, covariance, quadratic_test(excess, covariance))
+
+    residual = points - mean[..., None]
 
     def influence(items: slice) -> Array:
         contrast = np.eye(strata.groups)[:, 1:] - shares[items, :, None]
@@ -54,16 +61,21 @@ def association(strata: Strata) -> Association:
 
 
 def _fourfold(counts: Array) -> tuple[Array, ...]:
-    """Reference above and not above each cut between categories, then focal, then the stratum's size."""
-    below = np.cumsum(counts, axis=-1)
-    above, people = below[..., -1:] - below[..., :-1], below[..., -1:].sum(axis=-2)
-    return above[..., 0, :], below[..., 0, :-1], above[..., 1, :], below[..., 1, :-1], people
+    """Reference above and not above each cut between categories, then focal, then one over the stratum's size."""
+    below = counts.copy("K")
+    for category in range(1, counts.shape[-1]):  # several times faster than cumsum along so short an axis
+        below[..., category] += below[..., category - 1]
+    above, people = below[..., -1:] - below[..., :-1], below[..., 0, -1:] + below[..., 1, -1:]
+    return above[..., 0, :], below[..., 0, :-1], above[..., 1, :], below[..., 1, :-1], divide(1, people)
+
+
+def _cross_products(a: Array, b: Array, c: Array, d: Array, per_person: Array) -> tuple[Array, Array]:
+    return (a * d * per_person).sum(axis=-1), (b * c * per_person).sum(axis=-1)
 
 
 def cross_products(counts: Array) -> tuple[Array, Array]:
     """The terms of the Mantel-Haenszel odds ratio; summed over cuts, those of Liu and Agresti's."""
-    a, b, c, d, people = _fourfold(counts)
-    return divide(a * d, people).sum(axis=-1), divide(b * c, people).sum(axis=-1)
+    return _cross_products(*_fourfold(counts))
 
 
 class OddsRatio(NamedTuple):
@@ -74,15 +86,16 @@ class OddsRatio(NamedTuple):
 
 
 def common_odds_ratio(strata: Strata, binary: Array) -> OddsRatio:
-    top, bottom = cross_products(strata.counts)
+    fourfold = _fourfold(strata.counts)
+    top, bottom = _cross_products(*fourfold)
     tops, bottoms = top.sum(axis=1), bottom.sum(axis=1)
-    a, b, c, d, people = (term[..., 0] for term in _fourfold(strata.counts))
-    agree, differ = divide(a + d, people), divide(b + c, people)
+    a, b, c, d, per_person = (term[..., 0] for term in fourfold)
+    agree, differ = (a + d) * per_person, (b + c) * per_person
     # Robins, Breslow and Greenland
     se = np.sqrt(
-        divide((agree * top).sum(axis=1), 2 * tops**2)
-        + divide((agree * bottom + differ * top).sum(axis=1), 2 * tops * bottoms)
-        + divide((differ * bottom).sum(axis=1), 2 * bottoms**2)
+        divide(np.vecdot(agree, top), 2 * tops**2)
+        + divide(np.vecdot(agree, bottom) + np.vecdot(differ, top), 2 * tops * bottoms)
+        + divide(np.vecdot(differ, bottom), 2 * bottoms**2)
     )
     if strata.design is not None:
         se = strata.design_se(cross_products, logarithm=True)
@@ -91,13 +104,13 @@ def common_odds_ratio(strata: Strata, binary: Array) -> OddsRatio:
     separated = np.minimum(tops, bottoms) <= 1e-9
     # With an empty cell, the interval is that of half a person in it.
     bounded = np.sqrt(2 + 1 / np.maximum(tops + bottoms, EMPTY_SUM))
-    return OddsRatio(ratio(cross_products, strata.counts, logarithm=True), np.where(separated, bounded, se), separated)
+    return OddsRatio(ratio(top, bottom, logarithm=True), np.where(separated, bounded, se), separated)
 
 
 def standardised_difference(strata: Strata) -> tuple[Array, Array]:
     """The focal-weighted difference in mean item score, in points, and its standard error."""
-    points = strata.points[:, None, None]
-    shared = (strata.people.sum(axis=-1) >= [0.5, 1e-9]).all(axis=-1)
+    points, people = _aligned(strata.points)[:, :, None], strata.people.sum(axis=-1)
+    shared = (people[..., 0] >= 0.5) & (people[..., 1] >= 1e-9)
 
     def terms(counts: Array) -> tuple[Array, Array]:
         sizes = counts.sum(axis=-1)
@@ -105,7 +118,7 @@ def standardised_difference(strata: Strata) -> tuple[Array, Array]:
         weight = sizes[..., 1] * shared * (sizes[..., 0].real > 0)
         return weight * (means[..., 1] - means[..., 0]), weight
 
-    return ratio(terms, strata.counts, logarithm=False), _difference_se(strata, terms)
+    return ratio(*terms(strata.counts), logarithm=False), _difference_se(strata, terms)
 
 
 def _difference_se(strata: Strata, terms: Terms) -> Array:
@@ -113,7 +126,7 @@ def _difference_se(strata: Strata, terms: Terms) -> Array:
         return strata.design_se(terms, logarithm=False)
     # Zwick and Thayer's hypergeometric form, which holds in thin strata too
     weight = terms(strata.counts)[1]
-    people, _, variance = score_moments(strata.counts.sum(axis=2), strata.points[:, None])
+    people, _, variance = score_moments(strata.counts.sum(axis=2), _aligned(strata.points))
     spread = variance * finite_factor(people) * divide(1, strata.counts.sum(axis=-1)).sum(axis=-1)
     return divide(np.sqrt((weight**2 * spread).sum(axis=1)), weight.sum(axis=1))
 

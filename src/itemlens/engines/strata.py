@@ -60,18 +60,24 @@ class Strata:
         levels = len(self.values)
         for part, slots in zip(self.parts, self.slots, strict=True):
             own = part.answers.item_of_cell
-            level = (np.arange(levels)[:, None] + part.shift) % levels  # only empty levels wrap round
+            level = (np.arange(levels)[:, None] + part.shift) % levels
             yield part, part.items[own], slots[own] * levels + level, part.answers.category_of_cell
 
     def tabulate(self, weights: Array | None) -> Array:
         """(columns, items, strata, groups, categories) for (people, columns) weights."""
         items, categories = self.points.shape
         columns, levels = 1 if weights is None else weights.shape[1], len(self.values)
-        table = np.zeros((items, self.slot_count * levels, categories, self.groups, columns))
-        for part, item, stratum, category in self._placed():
+        # In memory the short axes come first, so that sums over them add whole planes.
+        table = np.zeros((columns, self.groups, categories, items, self.slot_count, levels))
+        for part, slots in zip(self.parts, self.slots, strict=True):
             sums = _cell_sums(part, None if weights is None else weights[part.rows])
-            table[item, stratum, category] = sums.reshape(levels, self.groups, columns, -1).transpose(0, 3, 1, 2)
-        return table.transpose(4, 0, 1, 3, 2)
+            sums, own = sums.reshape(levels, self.groups, columns, -1).T, part.answers.item_of_cell
+            for shift in set(part.shift.tolist()):
+                cells = np.flatnonzero(part.shift == shift)
+                moved = np.roll(sums[cells], shift, axis=-1)  # only empty levels wrap round
+                place = part.answers.category_of_cell[cells], part.items[own[cells]], slots[own[cells]]
+                table[:, :, *place] = moved.transpose(1, 2, 0, 3)
+        return table.reshape(*table.shape[:4], -1).transpose(0, 3, 4, 1, 2)
 
     @cached_property
     def people(self) -> Array:
@@ -132,8 +138,8 @@ class Strata:
         """As `linearised_se`, but recomputing the ratio in each replicate where the design has them."""
         if self.design is None or self.design.replicates is None:
             return self.linearised_se(terms, logarithm)
-        replicated = [ratio(terms, counts, logarithm) for counts in self._replicate_counts]
-        deviations = replicated - ratio(terms, self.counts, logarithm)
+        replicated = [ratio(*terms(counts), logarithm) for counts in self._replicate_counts]
+        deviations = replicated - ratio(*terms(self.counts), logarithm)
         return np.sqrt(self.design.replicate_factor * (deviations**2).sum(axis=0))
 
 
@@ -141,8 +147,8 @@ EMPTY_SUM = 0.25
 """Stands in for a sum of cross products that is zero, so that a log odds ratio stays finite."""
 
 
-def ratio(terms: Terms, counts: Array, logarithm: bool) -> Array:
-    top, bottom = (term.sum(axis=-1) for term in terms(counts))
+def ratio(numerators: Array, denominators: Array, logarithm: bool) -> Array:
+    top, bottom = numerators.sum(axis=-1), denominators.sum(axis=-1)
     if logarithm:
         stand_in = np.minimum(EMPTY_SUM, (top + bottom) / 2)  # less than the other sum, so that the sign is right
         return np.log(divide(np.where(top > 1e-9, top, stand_in), np.where(bottom > 1e-9, bottom, stand_in), 1.0))

@@ -1,6 +1,8 @@
 """Turn raw answers into scores, telling omitted, not reached and not administered items apart."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +16,6 @@ from itemlens.io.people import Reading
 from itemlens.io.raw import Raw
 from itemlens.io.scoring import REAL_SCORE, Scores, keyed_scores, option_name, plain_scores, refusal, scale_ends
 from itemlens.io.strays import misplaced_end
-from itemlens.parallel import slices
 from itemlens.responses import Choices, Forms
 
 OMITTED, NOT_REACHED = "(omitted)", "(not reached)"
@@ -31,8 +32,37 @@ class Scored:
     """(people,)"""
 
 
+class _Layout(NamedTuple):
+    """What an item's raw codes become, as scores and as choices."""
+
+    to_score: Array
+    to_choice: Array
+    points: Array
+    lowest: int
+    labels: tuple[str, ...]
+    right: tuple[bool, ...]
+
+    @classmethod
+    def of(
+        cls, worth: tuple[Any, ...], values: tuple[str | None, ...], floor: int, wrong: tuple[bool, ...], is_keyed: bool
+    ) -> "_Layout":
+        """`wrong` says whether any omitted, and any unreached, answers are scored at the `floor`."""
+        scores = {value: score for value, score in zip(values, worth, strict=True) if value is not None}
+        levels = sorted({*scores.values(), *([floor] if any(wrong) or not scores else [])})
+        shown = {value: option_name(value) if is_keyed else str(score) for value, score in scores.items()}
+        options = sorted(set(shown.values()), key=lambda option: (len(option), option))
+        to_score, to_choice = np.zeros((2, 128), np.int8)
+        for code, value in enumerate(values, 1):
+            if value is not None:
+                to_score[code], to_choice[code] = levels.index(scores[value]) + 1, options.index(shown[value]) + 1
+        to_score[_OMITTED_CODE:], to_choice[_OMITTED_CODE:] = wrong, [len(options) + 1, len(options) + 2]
+        labels, correct = (*options, OMITTED, NOT_REACHED), {shown[value] for value, score in scores.items() if score}
+        right = tuple(label in correct for label in labels)
+        return cls(to_score, to_choice, np.array(levels) - levels[0], levels[0], labels, right)
+
+
 def _recoded(codes: Matrix, lookup: Array) -> Matrix:
-    """Each item's codes through its row of `lookup`, laid out by person."""
+    """Each item's codes through its row of `lookup`."""
     if sparse.issparse(codes):
         item = np.repeat(np.arange(codes.shape[1], dtype=np.int16), np.diff(codes.indptr))
         recoded = sparse.csc_array((lookup[item, codes.data], codes.indices, codes.indptr), codes.shape).tocsr()
@@ -41,12 +71,7 @@ def _recoded(codes: Matrix, lookup: Array) -> Matrix:
     by_item = np.empty(codes.shape[::-1], np.int8)
     for position, table in enumerate(lookup):
         by_item[position] = looked_up(table, codes[:, position])
-    if np.count_nonzero(by_item) < SPARSE_BELOW * by_item.size:
-        return sparse.csr_array(by_item.T)
-    by_person = np.empty(codes.shape, np.int8)
-    for rows in slices(len(codes), 2048):  # a block at a time stays in the cache
-        by_person[rows] = by_item[:, rows].T
-    return by_person
+    return sparse.csr_array(by_item.T) if np.count_nonzero(by_item) < SPARSE_BELOW * by_item.size else by_item.T
 
 
 def _mark_unanswered(raw: Raw, forms: Forms | None, groups: list[Array]) -> tuple[Array, Array]:
@@ -85,9 +110,10 @@ def _item_scores(raw: Raw, reading: Reading) -> tuple[list[Scores], set[str], di
     scores = keyed | plain_scores([item for item in raw.items if item.name not in keyed], reading)
     if keyed:
         reading.note(f"{counted(len(keyed), 'item')} scored right or wrong by the key.")
-    names = Names([item.name for item in raw.items], reading.table.place, "item")
     ends = scale_ends(scores, reading) | dict.fromkeys(keyed, (0, 1))
-    if flipped := names.find(reading.settings.reverse, "--reverse"):
+    if reading.settings.reverse:
+        names = Names([item.name for item in raw.items], reading.table.place, "item")
+        flipped = names.find(reading.settings.reverse, "--reverse")
         for name in flipped:
             scores[name] = {value: sum(ends[name]) - score for value, score in scores[name].items()}
         reading.note(f"Scored in reverse, as asked: {listing(flipped)}.")
@@ -110,30 +136,32 @@ def score(raw: Raw, reading: Reading, booklet: Array | None, groups: list[Array]
     if blanks or coded:
         # Where omissions have a code of their own, a blank can only mean that the item was not given.
         is_declared = bool(coded) and any(item.name in reading.table.declared_missing for item in raw.items)
-        unanswered, has_answer = _mark_unanswered(raw, None if is_declared else forms, groups)
+        unanswered, has_answer = _mark_unanswered(raw, None if is_declared else forms, [own + 1 for own in groups])
     omitted = settings.omitted or ("wrong" if keyed else "missing")
     rules = omitted, settings.not_reached or omitted
 
-    to_score, to_choice = np.zeros((2, items, 128), np.int8)
-    points, lowest, labels, right = [], np.zeros(items, np.int64), {}, {}
-    for j, (item, own) in enumerate(zip(raw.items, scores, strict=True)):
-        wrong = [rule == "wrong" and count > 0 for rule, count in zip(rules, unanswered[:, j], strict=True)]
+    layouts: list[_Layout] = []
+    known: dict[Hashable, _Layout] = {}
+    is_wrong = (unanswered.T > 0) & [rule == "wrong" for rule in rules]
+    for item, own, wrong in zip(raw.items, scores, is_wrong.tolist(), strict=True):
         floor = 0 if ends[item.name] == (1, 1) else ends[item.name][0]
-        levels = sorted({*own.values(), *([floor] if any(wrong) or not own else [])})
-        lowest[j] = levels[0]
-        points.append(np.array(levels) - levels[0])
-        shown = {value: option_name(value) if item.name in keyed else str(worth) for value, worth in own.items()}
-        options = sorted(set(shown.values()), key=lambda option: (len(option), option))
-        for code, value in enumerate(item.values, 1):
-            if value is not None:
-                to_score[j, code], to_choice[j, code] = levels.index(own[value]) + 1, options.index(shown[value]) + 1
-        to_score[j, _OMITTED_CODE:], to_choice[j, _OMITTED_CODE:] = wrong, [len(options) + 1, len(options) + 2]
-        labels[item.name] = (*options, OMITTED, NOT_REACHED)
-        if item.name in keyed:
-            correct = {shown[value] for value, worth in own.items() if worth}
-            right[item.name] = tuple(option in correct for option in labels[item.name])
+        traits = (
+            tuple(own.get(value or "") for value in item.values),
+            tuple(item.values),
+            floor,
+            tuple(wrong),
+            item.name in keyed,
+        )
+        layouts.append(known.get(traits) or known.setdefault(traits, _Layout.of(*traits)))
+    to_score, to_choice = np.array([own.to_score for own in layouts]), np.array([own.to_choice for own in layouts])
+    points, lowest = [own.points for own in layouts], np.array([own.lowest for own in layouts])
+    labels = {item.name: own.labels for item, own in zip(raw.items, layouts, strict=True)}
+    right = {item.name: own.right for item, own in zip(raw.items, layouts, strict=True) if item.name in keyed}
 
-    answers = Answers(_recoded(raw.codes, to_score), np.array([*map(len, points)]), np.concatenate(points))
+    is_scored = not (blanks or coded) and ((to_score == 0) | (to_score == np.arange(128)))[:, :_OMITTED_CODE].all()
+    answers = Answers(
+        raw.codes if is_scored else _recoded(raw.codes, to_score), np.array([*map(len, points)]), np.concatenate(points)
+    )
     if not settings.levels and (misplaced := misplaced_end(answers)):
         j, category = misplaced
         value = next(value for value, worth in scores[j].items() if worth == lowest[j] + points[j][category])

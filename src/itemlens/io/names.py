@@ -11,17 +11,19 @@ import numpy as np
 from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, quoted, suggestion
 
+_REMEMBERED = 8192
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
 )
 
 
-@lru_cache(1024, typed=True)
+@lru_cache(_REMEMBERED, typed=True)
 def tidy(text: object) -> str:
     """Text on one line, without the invisible characters that could steer a terminal or break a workbook."""
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", str(text))).split())
 
 
+@lru_cache(_REMEMBERED, typed=True)
 def folded(text: object) -> str:
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
@@ -40,6 +42,8 @@ class Names:
 
     def _named(self, name: str) -> list[int]:
         alike = self._folded.get(folded(name), [])
+        if len(alike) < 2:
+            return alike
         return [position for position in alike if self.names[position] == tidy(name)] or alike
 
     def __contains__(self, name: str) -> bool:
@@ -56,11 +60,9 @@ class Names:
         if not set(spec) & set("*?["):
             return []
         cased = [position for position, name in enumerate(self.names) if name and fnmatchcase(name, spec.strip())]
-        pattern = folded(spec)
-        loose = sorted(
-            position for key, found in self._folded.items() if fnmatchcase(key, pattern) for position in found
+        return cased or sorted(
+            position for key, found in self._folded.items() if fnmatchcase(key, folded(spec)) for position in found
         )
-        return cased or loose
 
     def parts(self, specs: Iterable[str]) -> list[str]:
         return [part for spec in specs for part in ([spec] if spec in self else split_commas([spec]))]

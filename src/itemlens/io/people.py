@@ -37,6 +37,9 @@ class Reading:
             codes.setdefault(name, set()).update(map(same_value, split_commas([listed])))
         return codes
 
+    def has_own_codes(self, column: str) -> bool:
+        return any(column in by for by in (self.table.value_labels, self.table.declared_missing, self._missing_codes))
+
     def is_missing_code(self, column: str, value: str, is_item: bool = False) -> bool:
         """Plain codes apply to items only: 9 may well be a real country or booklet."""
         declared = self.table.declared_missing.get(column)
@@ -75,7 +78,7 @@ class Reading:
                 self.note(f"{name}: {quoted(variant)} ({spellings[key][variant]:,}) is read as {quoted(label)}.")
         if spaced := sum(column.counts[code] for code in column.respaced if code in key_of):
             self.note(f"{name}: stray spaces removed from {counted(spaced, 'label')}.")
-        return lookup[column.codes], labels
+        return lookup.take(column.codes), labels
 
     def _numbers(self, names: Sequence[str]) -> Iterator[tuple[str, Array, list[int]]]:
         for name, numbers, unread in self.table.numbers(names, self.rows):
@@ -193,9 +196,11 @@ def _found(grouping: Grouping) -> str:
 
 
 def _reordered(grouping: Grouping, order: list[int], pooled: bool = False) -> Grouping:
+    if order == [*range(len(grouping.labels))] and not pooled:
+        return grouping
     lookup = np.full(len(grouping.labels) + 1, -1)
     lookup[order] = np.arange(len(order))
-    return Grouping(grouping.name, tuple(grouping.labels[k] for k in order), lookup[grouping.codes], pooled=pooled)
+    return Grouping(grouping.name, tuple(grouping.labels[k] for k in order), lookup.take(grouping.codes), pooled=pooled)
 
 
 def _checked(grouping: Grouping) -> Grouping:

@@ -1,7 +1,8 @@
 """People's answers before scoring, from a wide table or a long one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -26,8 +27,8 @@ class RawItem:
     values: list[str | None]
     """What codes 1, 2, ... stand for; None for a code that means no answer."""
     counts: list[int]
-    first_row: dict[str, int]
-    """Where in the table each value first occurs."""
+    first_row: Callable[[str], int]
+    """Finds where in the table a value first occurs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,26 +45,54 @@ def too_many_values(place: str, name: str, count: int) -> InputError:
     )
 
 
-def _coded(reading: Reading, column: Column, name: str, rows: Array) -> tuple[RawItem, Array]:
-    present = column.present()
-    if len(present) > limits.RAW_VALUES:
-        raise too_many_values(reading.table.place, name, len(present))
+def _meanings(reading: Reading, column: str, texts: tuple[str, ...]) -> tuple[list[str | None], list[int]]:
+    """The different values that a column's texts stand for, and each text's code: its value's place from 1, or 0."""
     levels = set(map(folded, split_commas(reading.settings.levels)))
-    labels = reading.table.value_labels.get(column.name, {})
-    lookup = np.zeros(len(column.values), np.int8)
-    counts: dict[str | None, int] = {}
-    first_row = {}
-    for code, text in present:
+    labels = reading.table.value_labels.get(column, {})
+    code_of: dict[str | None, int] = {}
+    codes = []
+    for text in texts:
         if folded(text) in BLANKS - levels:
+            codes.append(0)
             continue
-        value = None if reading.is_missing_code(column.name, text, is_item=True) else text
+        value = None if reading.is_missing_code(column, text, is_item=True) else text
         if value is not None and folded(labels.get(value, "")) in levels:
             value = labels[value]
-        counts[value] = counts.get(value, 0) + int(column.counts[code])
-        lookup[code] = list(counts).index(value) + 1
-        if value is not None:
-            first_row[value] = int(rows[(column.codes == code).argmax()])
-    return RawItem(name, list(counts), list(counts.values()), first_row), looked_up(lookup, column.codes)
+        codes.append(code_of.setdefault(value, len(code_of) + 1))
+    return list(code_of), codes
+
+
+@dataclass(frozen=True, eq=False)
+class _Coder:
+    """Codes the items of one table. Most hold the same few texts, whose meanings are then worked out once."""
+
+    reading: Reading
+    known: dict[Hashable, tuple[list[str | None], list[int]]] = field(default_factory=dict)
+
+    def code(self, column: Column, name: str, first_row: Callable[[str], int]) -> tuple[RawItem, Array]:
+        present, texts = zip(*column.present(), strict=True) if len(column.codes) else ((), ())
+        if len(present) > limits.RAW_VALUES:
+            raise too_many_values(self.reading.table.place, name, len(present))
+        key = texts, self.reading.has_own_codes(column.name) and column.name
+        if key not in self.known:
+            self.known[key] = _meanings(self.reading, column.name, texts)
+        values, codes = self.known[key]
+        lookup, counts, people = np.zeros(len(column.values), np.int8), [0] * (1 + len(values)), column.counts.tolist()
+        for old, new in zip(present, codes, strict=True):
+            lookup[old] = new
+            counts[new] += people[old]
+        is_in_order = column.codes.itemsize == 1 and all(
+            new == old + 1 for old, new in zip(present, codes, strict=True)
+        )
+        coded = column.codes.view(np.int8) + 1 if is_in_order else looked_up(lookup, column.codes)
+        return RawItem(name, values, counts[1:], first_row), coded
+
+
+def _first_row(reading: Reading, name: str, rows: Array, value: str) -> int:
+    def stands_for_it(text: str) -> bool:
+        return _meanings(reading, name, (text,))[0] == [value]
+
+    return int(rows[reading.table.column(name, rows).where(stands_for_it).argmax()])
 
 
 def _assembled(items: list[RawItem], people: int, columns: list[tuple[Array, Array]]) -> Raw:
@@ -83,10 +112,10 @@ def read_wide(reading: Reading, names: Sequence[str]) -> Raw:
     people = len(reading.rows)
     _check_size(people, len(names))
     items: list[RawItem] = []
-    columns, given = [], 0
+    columns, given, coder = [], 0, _Coder(reading)
     for column in reading.table.columns(names, reading.rows):
         announce("Reading the answers", len(items), len(names))
-        item, codes = _coded(reading, column, column.name, reading.rows)
+        item, codes = coder.code(column, column.name, partial(_first_row, reading, column.name, reading.rows))
         items.append(item)
         given += sum(item.counts)
         limits.require_at_most(given, limits.ANSWERS, "Answers", "Analyse a random sample of the people.")
@@ -170,11 +199,12 @@ class LongTable:
             kept[np.argsort(self.item[kept].astype(np.int16), kind="stable")],
             np.cumsum(np.bincount(self.item[kept], minlength=len(self.item_names)))[:-1],
         )
-        response = table.column(long_columns(self.reading)[2], self.reading.rows)
+        response, coder = table.column(long_columns(self.reading)[2], self.reading.rows), _Coder(self.reading)
         items, columns, where = [], [], dict(zip(self.item_names, by_item, strict=True))
         for name in names.find(specs, "--items") if specs else self.item_names:
             answers = where[name]
-            item, codes = _coded(self.reading, response.take(answers), name, self.reading.rows[answers])
+            first_row = partial(_first_row, self.reading, response.name, self.reading.rows[answers])
+            item, codes = coder.code(response.take(answers), name, first_row)
             items.append(item)
             columns.append((position[self.person[answers]][codes > 0], codes[codes > 0]))
         return _assembled(items, len(kept_rows), columns)

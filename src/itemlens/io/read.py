@@ -39,7 +39,7 @@ def _item_columns(table: Table, settings: DataSettings, taken: list[str]) -> lis
             raise InputError(f"{quoted(spec)} is named both as an item and in another role. Leave it out of --items.")
     items = [name for name in table.names.find(specs, "--items") if name not in taken]
     if not settings.items:
-        items.sort(key=table.header.index)
+        items.sort(key={name: position for position, name in enumerate(table.header)}.__getitem__)
     if not items:
         raise InputError(f"{table.place} has no item columns beside {listing(taken)}. Name them with --items.")
     return items
@@ -109,7 +109,7 @@ def read(source: Any, settings: DataSettings) -> Responses:
     raw = long.read(reading.rows) if long else read_wide(reading, columns)
 
     booklet = reading.labels(table.names.one(settings.booklet, "--booklet"))[0] if settings.booklet else None
-    groups = [grouping.codes + 1 for grouping in groupings if grouping.values is None]
+    groups = [grouping.codes for grouping in groupings if grouping.values is None]
     scored = score(raw, reading, booklet, groups)
     items = [item.name for item in raw.items]
     loads, factors = _loads(items, settings)
@@ -127,7 +127,7 @@ def read(source: Any, settings: DataSettings) -> Responses:
     responses = _with_people(_without(responses, reading, ~scored.has_answer, "no answers"), reading)
     groupings = list(with_references(responses.groupings, reading))
     for grouping in groupings:
-        if unknown := (grouping.codes < 0).sum():
+        if unknown := responses.people - grouping.sizes.sum():
             reading.note(f"{counted(unknown, 'person', 'people')} with no {grouping.name} left out of its analysis.")
     answers = responses.answers if responses.people == len(scored.has_answer) else responses.answers.compacted()
     return replace(responses, answers=answers, groupings=tuple(groupings), notes=tuple(reading.notes))

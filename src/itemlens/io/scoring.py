@@ -5,8 +5,6 @@ import re
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from itemlens import limits
 from itemlens.errors import InputError, counted, listing, quoted
 from itemlens.io.formats import open_table
@@ -20,6 +18,8 @@ ALREADY_SCORED = "scored"
 """In a key, marks an item whose column holds scores and not options."""
 REAL_SCORE = "If it is a real score, list all the scores with --levels."
 _WORDS = {"false": 0, "true": 1, "no": 0, "yes": 1, "incorrect": 0, "correct": 1, "wrong": 0, "right": 1}
+_FEW_VALUES = 10
+"""With more, a column in which no value repeats is not an item."""
 Scores = dict[str, int]
 
 
@@ -87,7 +87,7 @@ def refusal(reading: Reading, item: RawItem, value: str, trouble: str, remedy: s
     remedies = f"{remedy} {as_missing}" if 5 * _given(item)[value] > sum(item.counts) else f"{as_missing} {remedy}"
     return InputError(
         f"{item.name} has the value {quoted(value)} {counted(_given(item)[value], 'time')} (first at "
-        f"{reading.table.at(item.first_row[value])}), {trouble}. {remedies}"
+        f"{reading.table.at(item.first_row(value))}), {trouble}. {remedies}"
     )
 
 
@@ -97,7 +97,7 @@ def _typed(value: str) -> str:
 
 def _numbers(item: RawItem, reading: Reading, levels: dict[str, int]) -> Scores:
     given, scores = _given(item), {}
-    if len(set(map(same_value, given))) > limits.CATEGORIES or len(given) == sum(given.values()) > 10:
+    if len(set(map(same_value, given))) > limits.CATEGORIES or len(given) == sum(given.values()) > _FEW_VALUES:
         raise too_many_values(reading.table.place, item.name, len(given))
     on_levels = any(same_value(value) in levels for value in given)
     for value in sorted(given, key=lambda value: -given[value]):
@@ -137,19 +137,25 @@ def scale_ends(scores: dict[str, Scores], reading: Reading) -> dict[str, tuple[i
 
 def plain_scores(items: list[RawItem], reading: Reading) -> dict[str, Scores]:
     levels = level_scores(reading)
-    scores = {item.name: _numbers(item, reading, levels) for item in items}
+    scores: dict[str, Scores] = {}
+    by_values: dict[tuple[str | None, ...], Scores] = {}
+    for item in items:
+        if (values := tuple(item.values)) not in by_values or len(values) > _FEW_VALUES:
+            by_values[values] = _numbers(item, reading, levels)
+        scores[item.name] = by_values[values]
     scales = [set(own.values()) for own in scores.values()]
-    checked: set[tuple[int, ...]] = set()
+    checked: list[set[int]] = []
     for item, scale in zip(items, scales, strict=True):
+        if scale in checked:
+            continue
         own = sorted(scale)
-        if not levels and tuple(own) not in checked and (stray := stray_score(own, scales)) is not None:
+        if not levels and (stray := stray_score(own, scales)) is not None:
             value = next(value for value, score in scores[item.name].items() if score == stray)
             trouble = f"beside {listing(score for score in own if score != stray)}"
             if elsewhere := sum(stray in other for other in scales) - 1:
                 trouble += f"; so {'does' if elsewhere == 1 else 'do'} {counted(elsewhere, 'other item')}"
             raise refusal(reading, item, value, trouble, REAL_SCORE)
-        checked.add(tuple(own))
-        limits.require_at_most(
-            np.ptp(own or [0]), limits.POINTS, f"Points on {item.name}", "Check --items and --missing."
-        )
+        checked.append(scale)
+        span = own[-1] - own[0] if own else 0
+        limits.require_at_most(span, limits.POINTS, f"Points on {item.name}", "Check --items and --missing.")
     return scores

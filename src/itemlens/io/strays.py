@@ -38,24 +38,26 @@ def misplaced_end(answers: Answers) -> tuple[int, int] | None:
         return None
     # The ends are left out of everyone's standing, since the same code may stand at the end of every item.
     category, last = answers.category_of_cell, answers.categories[answers.item_of_cell] - 1
-    for is_top in (True, False):
-        counted = (last < 2) | (category != (last if is_top else 0))
-        centred = (answers.points - answers.moments(answers.cell_counts * counted)[0][answers.item_of_cell]) * counted
-        total, length, people = answers.person_sums(centred), answers.person_sums(1.0 * counted), answers.cell_counts
-        # The mean is over answers: people at a true end have few that count, and a total would make them middling.
-        sums, others = answers.cell_sums(np.column_stack([total, length])).T - people * np.stack([centred, counted])
-        means, errors = divide(sums, others), divide(total.var() / max(length.mean(), 1), others, np.inf)
-        for item in np.flatnonzero(answers.categories > 2).tolist():
-            cells = np.arange(len(people))[answers.cells_of(item)][:: 1 if is_top else -1]
-            rise, step = (
-                (means[b] - means[a]) / np.sqrt(errors[a] + errors[b]) for a, b in (cells[[0, -2]], cells[-2:])
-            )
-            if (
-                abs(rise) > _SURE
-                and step * np.sign(rise) < -_SURE
-                and abs(means[cells[-1]]) < 0.5 * abs(means[cells[-2]])
-            ):
-                return int(item), int(category[cells[-1]])
+    counted = 1.0 * ((last < 2) | (category != [last, 0 * last]))
+    people = answers.cell_counts
+    centred = (answers.points - answers.moments(people * counted)[0][:, answers.item_of_cell]) * counted
+    own = np.vstack([centred, counted])
+    by_person = answers.person_sums(own.T)
+    # The mean is over answers: people at a true end have few that count, and a total would make them middling.
+    sums, others = np.split(answers.cell_sums(by_person).T - people * own, 2)
+    spread = by_person[:, :2].var(axis=0) / np.maximum(by_person[:, 2:].mean(axis=0), 1)
+    items = np.flatnonzero(answers.categories > 2)
+    lowest, highest = answers.first_cell[items], answers.first_cell[items + 1] - 1
+    sides = (lowest, highest - 1, highest), (highest, lowest + 1, lowest)
+    for means, errors, (far, near, end) in zip(
+        divide(sums, others), divide(spread[:, None], others, np.inf), sides, strict=True
+    ):
+        rise, step = (
+            divide(means[b] - means[a], np.sqrt(errors[a] + errors[b])) for a, b in ((far, near), (near, end))
+        )
+        is_middling = np.abs(means[end]) < 0.5 * np.abs(means[near])
+        if len(found := np.flatnonzero((np.abs(rise) > _SURE) & (step * np.sign(rise) < -_SURE) & is_middling)):
+            return int(items[found[0]]), int(category[end[found[0]]])
     return None
 
 

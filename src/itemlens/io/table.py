@@ -5,18 +5,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from itemlens.engines.arrays import Array, looked_up
+from itemlens.engines.arrays import Array, label_counts, looked_up
 from itemlens.errors import InputError, quoted
 from itemlens.io.names import Names, folded, tidy
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "#null!", ".", "<na>"})
 _CELLS_AT_ONCE = 20_000_000
-_FEW_VALUES = 12
-"""Up to this many, comparing with each value is faster than one general count."""
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 
 
@@ -57,44 +56,51 @@ class Column:
 
     @classmethod
     def of(cls, name: str, series: pl.Series) -> "Column":
-        if series.dtype.is_numeric() and series.null_count() < len(series):
-            numbers = series.cast(pl.Float64).to_numpy() if series.dtype.is_decimal() else series.to_numpy()
-            is_float = numbers.dtype.kind == "f"
-            low, high = (
-                float(end.reduce(numbers)) for end in ((np.fmin, np.fmax) if is_float else (np.minimum, np.maximum))
-            )
-            if high - low < 250 and abs(low) < 1e6 and low.is_integer():
-                filled = np.where(np.isnan(numbers), high + 1, numbers) - low if is_float else numbers
-                codes = filled.astype(np.uint8)  # whole numbers wrap round, which the subtraction undoes
-                if not is_float or np.array_equal(codes, filled):
-                    codes -= np.uint8(0 if is_float else int(low) % 256)
-                    return cls._counted(name, codes, [*map(str, range(int(low), int(high) + 1)), ""])
-        if series.dtype != pl.Categorical:
-            series = series.cast(pl.String).cast(text_type())
-        physical = series.to_physical()
-        distinct = series.drop_nulls().unique()
-        positions = distinct.to_physical().to_list()
-        values = [""] * (max(positions, default=-1) + 2)
-        respaced = []
-        for position, value in zip(positions, distinct.to_list(), strict=True):
+        kind = series.dtype
+        if kind.is_numeric() and series.null_count() < len(series):
+            numbers = (series.cast(pl.Float64) if kind.is_decimal() else series).to_numpy()
+            if column := cls._of_few_whole_numbers(name, numbers):
+                return column
+        if kind != pl.Categorical:
+            series = (series if kind == pl.String else series.cast(pl.String)).cast(text_type())
+        physical, dictionary = series.to_physical(), cast(pl.Categorical, series.dtype).categories
+        blank = cast(int, physical.max() or 0) + 1
+        codes = (physical.fill_null(blank) if physical.has_nulls() else physical).to_numpy()
+        codes = codes.astype(np.min_scalar_type(blank), copy=False)
+        counts, values, respaced = label_counts(codes, blank + 1), [""] * (blank + 1), []
+        for position in np.flatnonzero(counts[:blank]).tolist():
+            value = cast(str, dictionary[position])
             values[position] = spelled(value)
             respaced += [position] * (value != value.strip())
-        codes = physical.fill_null(len(values) - 1).to_numpy().astype(np.min_scalar_type(len(values)), copy=False)
-        return cls._counted(name, codes, values, *respaced)
+        return cls(name, codes, values, counts, tuple(respaced))
 
     @classmethod
-    def _counted(cls, name: str, codes: Array, values: list[str], *respaced: int) -> "Column":
-        if len(values) > _FEW_VALUES:
-            return cls(name, codes, values, np.bincount(codes, minlength=len(values)), respaced)
-        return cls(name, codes, values, np.array([np.count_nonzero(codes == k) for k in range(len(values))]), respaced)
+    def _of_few_whole_numbers(cls, name: str, numbers: Array) -> "Column | None":
+        is_float = numbers.dtype.kind == "f"
+        least, greatest = (np.fmin, np.fmax) if is_float else (np.minimum, np.maximum)
+        low, high = float(least.reduce(numbers)), float(greatest.reduce(numbers))
+        if not (high - low < 250 and abs(low) < 1e6 and low.is_integer()):
+            return None
+        values = [*map(str, range(int(low), int(high) + 1))]
+        if is_float:
+            filled = np.fmin(numbers, high + 1) - low
+            if not np.array_equal(codes := filled.astype(np.uint8), filled):
+                return None
+            values.append("")
+        else:
+            codes = numbers.view(np.uint8) if numbers.itemsize == 1 else numbers.astype(np.uint8)
+            if low:  # whole numbers wrap round, which the subtraction undoes
+                codes = codes - np.uint8(int(low) % 256)
+        return cls(name, codes, values, label_counts(codes, len(values)))
 
     def take(self, rows: Array | None) -> "Column":
         if rows is None or len(rows) == len(self.codes):
             return self
-        return self._counted(self.name, self.codes[rows], self.values, *self.respaced)
+        codes = self.codes[rows]
+        return Column(self.name, codes, self.values, label_counts(codes, len(self.values)), self.respaced)
 
     def present(self) -> list[tuple[int, str]]:
-        return [(code, self.values[code]) for code in np.flatnonzero(self.counts).tolist()]
+        return [(code, self.values[code]) for code in self.counts.nonzero()[0].tolist()]
 
     def where(self, test: Callable[[str], bool]) -> Array:
         """(rows,) true where the value passes the test."""
@@ -137,8 +143,8 @@ class Table:
         for start in range(0, len(names), step):
             batch = names[start : start + step]
             for name, series in zip(batch, self.read([positions[name] for name in batch], repetitive), strict=True):
-                if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
-                    raise InputError(f"{self.place}: column {quoted(name)} holds {series.dtype}. Use numbers or text.")
+                if (kind := series.dtype).is_nested() or isinstance(kind, pl.Object | pl.Binary):
+                    raise InputError(f"{self.place}: column {quoted(name)} holds {kind}. Use numbers or text.")
                 yield name, series
 
     def columns(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Column]:

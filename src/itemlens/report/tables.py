@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,18 @@ _SHEET_ROWS = 1_048_575
 def _series(name: str, column: Any) -> pl.Series:
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
         return pl.Series(name, column, nan_to_null=True)
-    values = [value.item() if isinstance(value, np.generic) else value for value in column]
-    values = [None if isinstance(value, float) and not math.isfinite(value) else value for value in values]
-    kinds = set(map(type, values)) - {type(None)}
-    is_text = str in kinds or (not kinds and name in _TEXT)
-    return pl.Series(
-        name, values, dtype=pl.String if is_text else pl.Float64 if float in kinds or not kinds else None, strict=False
-    )
+    values, kinds = list(column), set(map(type, column)) - {type(None)}
+    if any(issubclass(kind, np.generic) for kind in kinds):
+        return _series(name, [value.item() if isinstance(value, np.generic) else value for value in values])
+    if str in kinds or (not kinds and name in _TEXT):
+        texts = (
+            [None if isinstance(v, float) and not math.isfinite(v) else v for v in values] if float in kinds else values
+        )
+        return pl.Series(name, texts, pl.String, strict=False)
+    if float in kinds or not kinds:
+        numbers = np.array(values, float)
+        return pl.Series(name, np.where(np.isinf(numbers), np.nan, numbers), nan_to_null=True)
+    return pl.Series(name, values, strict=False)
 
 
 def frame(table: Table) -> pl.DataFrame:
@@ -34,7 +40,7 @@ def frame(table: Table) -> pl.DataFrame:
 
 
 def items_table(rows: Sequence[Row]) -> Table:
-    return {name: [getattr(row, name) for row in rows] for name in COLUMNS}
+    return {name: list(map(attrgetter(name), rows)) for name in COLUMNS}
 
 
 def csv_bytes(table: Table) -> bytes:
