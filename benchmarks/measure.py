@@ -15,6 +15,7 @@ SHARED = HERE.parents[1] / "shared/data"
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 PEER_PYTHON = os.environ.get("PEER_PYTHON", HERE.parent / ".peers/bin/python")
 PEER_R = os.environ.get("PEER_R", HERE.parent / ".peers/bin/Rscript")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package, as the peers are, has its bytecode
 ITEMLENS = [sys.executable, "-m", "itemlens"]
 # A child's peak memory starts from its parent's, so a small process in between does the measuring.
 _WATCHER = """

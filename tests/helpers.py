@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import itemlens
-from itemlens.cli import main
+from itemlens import cli
 
 ORACLES = Path(__file__).parent / "oracles"
 FAST = {
@@ -62,7 +62,7 @@ def same_results(first, second, atol=1e-9):
 
 def command(capsys, *arguments):
     """The exit status, and what was printed with line breaks undone."""
-    status = main([*map(str, arguments)])
+    status = cli.run([*map(str, arguments)])
     printed = capsys.readouterr()
     return status, " ".join((printed.out + printed.err).split())
 

@@ -135,7 +135,7 @@ def test_check_and_methods(tmp_path, capsys):
 
 def test_help_loads_no_numerical_library():
     code = (
-        "import sys, itemlens.cli as c; c.main(['analyze', '--help']); sys.exit(bool({'numpy', 'polars', "
+        "import sys, itemlens.cli as c; c.run(['analyze', '--help']); sys.exit(bool({'numpy', 'polars', "
         "'rich'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -65,9 +65,9 @@ def key_name(key: object) -> str:
 
 
 def _converted(value: Any, kind: Any, name: str) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
+    if kind is Any or (kind is str and type(value) is str):
         return value
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return None if value is None else _converted(value, arguments[0], name)
     if origin is tuple:

@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
-from scipy import sparse
 
-from itemlens.engines.arrays import Array
+from itemlens.engines.arrays import Array, assembled
 from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.fit_indices import FitIndices, fit_indices
 from itemlens.engines.irt.items import SLOPE
@@ -60,8 +59,10 @@ class Calibration:
         table: Table = {}
         jacobians = readable_jacobians(items, parameters, factors)
         for name, values in readable(items, parameters, factors).items():
-            by_item = sparse.csr_array((jacobians[name] * ~is_fixed, (np.arange(items.size), items.item_of)))
-            se = np.sqrt(self.precision.variances((jacobian.T @ by_item).tocsc()))
+            by_item = assembled(
+                jacobians[name] * ~is_fixed, np.arange(items.size), items.item_of, (items.size, len(values))
+            )
+            se = np.sqrt(self.precision.variances(jacobian.T @ by_item))
             table |= {name: values, f"{name}_se": np.where(np.isnan(values) | (se == 0), np.nan, se)}
         return table
 

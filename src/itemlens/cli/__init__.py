@@ -1,5 +1,6 @@
 """The `itemlens` command. Exit status: 0 done, 2 bad input or options, 1 our fault, 130 interrupted."""
 
+import gc
 import sys
 
 import click
@@ -7,13 +8,15 @@ import click
 from itemlens.cli.commands import cli
 from itemlens.errors import InputError, ItemlensError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 def _fail(message: str, status: int) -> int:
     click.echo(message, err=True)
     return status
 
 
-def main(arguments: list[str] | None = None) -> int:
+def run(arguments: list[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # a label in another script must not crash an older console
@@ -28,3 +31,11 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
     except MemoryError:
         return _fail("Error: out of memory. Analyse fewer people or items at once, or use a larger machine.", 2)
+
+
+def main() -> int:
+    """The entry of a process of its own. Most of a short command is imports, which leave no garbage to look for."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run()
+    gc.freeze()
+    return status

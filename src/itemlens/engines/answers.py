@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, dense, divide, spread_over, starts
+from itemlens.engines.arrays import Array, Matrix, assembled, dense, divide, spread_over, starts
 from itemlens.engines.marks import Marks
 from itemlens.parallel import slices
 
@@ -124,9 +124,13 @@ class Answers:
         codes = dense(self.codes)
         return np.where(codes > 0, codes - 1.0, np.nan)
 
+    @property
+    def marks_a_person(self) -> float:
+        """The stored entries in a row of `indicators`."""
+        return 1 + (self.codes.nnz / max(self.people, 1) if self.is_sparse else len(self._columns[0]))
+
     def blocks(self) -> list[slice]:
-        per_person = self.codes.nnz / max(self.people, 1) if self.is_sparse else len(self._columns[0])
-        return slices(self.people, max(int(_BLOCK_ENTRIES / max(per_person, 1)), 512))
+        return slices(self.people, max(int(_BLOCK_ENTRIES / self.marks_a_person), 512))
 
     @cached_property
     def _columns(self) -> tuple[Array, Array]:
@@ -156,10 +160,11 @@ class Answers:
         return Marks.where_equal(self.codes, *self._columns)
 
     @cached_property
-    def to_cells(self) -> sparse.csr_array:
+    def links(self) -> tuple[Array, Array, Array, tuple[int, int]]:
+        """The entries of `to_cells`: their signs, indicators and cells, and its shape."""
         cells = len(self.points)
         if self.is_sparse:
-            return sparse.eye_array(cells + 1, cells, format="csr")
+            return np.ones(cells), np.arange(cells), np.arange(cells), (cells + 1, cells)
         items, codes = self._columns
         columns, answered = np.arange(len(items)), codes > 0
         rows = np.concatenate([columns[answered], columns, np.full(self.items, len(items))])
@@ -167,10 +172,14 @@ class Answers:
             [(self.first_cell[items] + codes - 1)[answered], self.first_cell[items], self.first_cell[:-1]]
         )
         signs = np.repeat([1.0, -1.0, 1.0], [answered.sum(), len(items), self.items])
-        return sparse.csr_array((signs, (rows, targets)), shape=(len(items) + 1, cells))
+        return signs, rows, targets, (len(items) + 1, cells)
 
     @cached_property
-    def _from_indicators(self) -> sparse.csc_array:
+    def to_cells(self) -> Matrix:
+        return assembled(*self.links)
+
+    @cached_property
+    def _from_indicators(self) -> Matrix:
         return self.to_cells.T
 
     def person_sums(self, cell_values: Array) -> Array:

@@ -10,6 +10,7 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 """A two-dimensional NumPy array or SciPy sparse array."""
+_MOST_DENSE_ENTRIES = 20_000
 _FEW_LABEL_BYTES = 32
 """Up to this many labels x bytes a label, comparing with each label is faster than one general count."""
 
@@ -31,6 +32,18 @@ def starts(sizes: Sequence[int] | Array) -> Array:
     edges = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes, out=edges[1:], dtype=np.int64)
     return edges
+
+
+def assembled(values: Array, rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
+    """The matrix with these entries, repeats added up. A small one is dense, to spare each sparse step's cost."""
+    if shape[0] * shape[1] > _MOST_DENSE_ENTRIES:
+        return sparse.csr_array((values, (rows, columns)), shape=shape)
+    return np.bincount(rows * shape[1] + columns, values, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+
+
+def diagonal(values: Array) -> Matrix:
+    position = np.arange(len(values))
+    return assembled(values, position, position, (len(values),) * 2)
 
 
 def spread_over(columns: Array, shares: Array | float, width: int) -> sparse.csr_array:
@@ -58,16 +71,16 @@ def standardised(values: Array) -> Array:
     return divide(values - values.mean(axis=0), values.std(axis=0))
 
 
-def block_diagonal(positions: list[Array], blocks: list[Array], local_size: int) -> sparse.csr_array:
+def block_diagonal(positions: list[Array], blocks: list[Array], local_size: int) -> Matrix:
     """Place (groups, blocks, size, size) arrays at their (blocks, size) local positions, group after group."""
     groups = len(blocks[0])
     rows, columns = [], []
     for position, block in zip(positions, blocks, strict=True):
         placed = position + local_size * np.arange(groups)[:, None, None]
-        rows.append(np.broadcast_to(placed[..., None], block.shape).ravel())
-        columns.append(np.broadcast_to(placed[..., None, :], block.shape).ravel())
+        rows.append(placed.repeat(block.shape[-1]))
+        columns.append(placed.repeat(block.shape[-1], axis=1).ravel())
     values = np.concatenate([block.ravel() for block in blocks])
-    return sparse.csr_array((values, (np.concatenate(rows), np.concatenate(columns))), shape=(groups * local_size,) * 2)
+    return assembled(values, np.concatenate(rows), np.concatenate(columns), (groups * local_size,) * 2)
 
 
 def looked_up(table: Array, codes: Array) -> Array:

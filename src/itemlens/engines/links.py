@@ -29,11 +29,13 @@ def _log_sigmoid(x: Array) -> Array:
 
 def graded_offsets(shape: Array) -> Array:
     """What each threshold adds to the predictor. The shapes are logs of the gaps, which keeps thresholds in order."""
-    return -np.concatenate([np.zeros((*shape.shape[:-1], 1)), np.cumsum(_gaps(shape), axis=-1)], axis=-1)
+    offsets = np.zeros((*shape.shape[:-1], 1 + shape.shape[-1]))
+    np.add.accumulate(-_gaps(shape), axis=-1, out=offsets[..., 1:])
+    return offsets
 
 
 def _gaps(shape: Array) -> Array:
-    return np.exp(np.clip(shape, -30, 5))
+    return np.exp(np.minimum(np.maximum(shape, -30), 5))
 
 
 def graded_start(counts: Array, stretch: Array | float = 1.0) -> tuple[Array, Array]:

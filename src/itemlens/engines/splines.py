@@ -37,7 +37,7 @@ def bends(x: Array, count: int) -> Array:
 
     For a standard normal x they have unit variance and are uncorrelated with x and with each other.
     """
-    return _spline_space(x) @ _bend_coefficients()[:, :count]
+    return _spline_space(x) @ _bend_coefficients()[:, :count] if count else np.empty((*x.shape, 0))
 
 
 def interpolation(x: Array, spacing: float) -> tuple[Array, sparse.csr_array]:

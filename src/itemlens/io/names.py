@@ -71,6 +71,9 @@ class Names:
         """The names that the specs stand for, in the order asked for, each once."""
         found: dict[int, str] = {}
         for spec in self.parts(specs):
+            if len(positions := self._named(spec)) == 1:
+                found[positions[0]] = self.names[positions[0]]
+                continue
             if not (positions := self.matching(spec)):
                 unknown = next((end for end in spec.split(":") if end not in self), spec)
                 raise self._absent(unknown if ":" in spec else spec, flag)

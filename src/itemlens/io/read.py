@@ -10,7 +10,7 @@ from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, counted, listing, quoted
 from itemlens.io.answers import score
 from itemlens.io.formats import open_table
-from itemlens.io.names import Names
+from itemlens.io.names import Names, folded
 from itemlens.io.people import Reading, grouping_columns, read_groupings, with_references
 from itemlens.io.raw import LongTable, read_wide
 from itemlens.io.sampling import check_design_settings, complete_labels, read_design
@@ -34,8 +34,9 @@ def _person_columns(table: Table, settings: DataSettings) -> list[str]:
 
 def _item_columns(table: Table, settings: DataSettings, taken: list[str]) -> list[str]:
     specs = settings.items or [entry.partition("=")[2] for entry in settings.factors] or ["*"]
+    alike = set(map(folded, taken))
     for spec in table.names.parts(specs):
-        if spec in table.names and table.names.one(spec, "--items") in taken:
+        if folded(spec) in alike and table.names.one(spec, "--items") in taken:
             raise InputError(f"{quoted(spec)} is named both as an item and in another role. Leave it out of --items.")
     items = [name for name in table.names.find(specs, "--items") if name not in taken]
     if not settings.items:

@@ -3,21 +3,24 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from itemlens.engines.arrays import Array
+from itemlens.engines.arrays import Array, Matrix, dense
 from itemlens.engines.irt.estimate import Fit, climb, estimate
+from itemlens.engines.irt.grid import Grid
 from itemlens.engines.irt.items import GUESS
+from itemlens.engines.irt.likelihood import Likelihood
 from itemlens.engines.irt.linking import Linking, link, rescaling
 from itemlens.engines.irt.precision import Estimate, Precision
 from itemlens.errors import FitError, listing
 from itemlens.methods.effects import Effects
-from itemlens.methods.models import ModelSpec, build, converged, precision_of
+from itemlens.methods.models import ModelSpec, built, converged, precision_of
 from itemlens.methods.parameters import readable
 from itemlens.parallel import thread_map
 from itemlens.responses import Responses
 
 _TOLERANCE = 1e-4
+_CURVE_DETAIL = 20.0
+"""A grid that would resolve this much information is fine enough to average curves over."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +30,15 @@ class Calibrated:
     """(groups, item parameters)"""
     settled: Array
     """(items,) false where the item's own fit did not converge."""
-    covariances: list[list[Array]] | None = None
-    """For separate fits, each group's covariance of each item's varying parameters."""
+    covariances: list[Array] | None = None
+    """For separate fits, each item's (groups, varying, varying) covariances."""
 
-    def spread(self, item: int, derivatives: Array) -> Array:
-        """For separate fits, the covariance of differences whose derivatives in each group are given."""
-        own = np.array([covariances[item] for covariances in self.covariances or ()])
-        return (derivatives @ own @ np.swapaxes(derivatives, 1, 2)).sum(axis=0)
+    def spread(self, items: Array, derivatives: Array) -> Array:
+        """For separate fits, the covariance of some like items' differences, from their (groups, items, quantities,
+        varying) derivatives."""
+        assert self.covariances is not None
+        own = np.stack([self.covariances[item] for item in items], axis=1)
+        return (derivatives @ own @ np.swapaxes(derivatives, -1, -2)).sum(axis=0)
 
 
 def toggled(precision: Precision, item: int, untie: Array) -> Fit:
@@ -75,11 +80,13 @@ def concurrent(responses: Responses, precision: Precision, stage: str) -> tuple[
     )
 
 
-def _alone(pair: Responses, spec: ModelSpec, pooled: Fit, group: int) -> Precision:
+def _alone(pair: Responses, spec: ModelSpec, group: int) -> Precision:
     own = replace(pair.take(pair.grouping.codes == group), groupings=())
-    model, sample = build(own, spec)
-    floors = pooled.point.local[0, : model.items.size][model.items.role == GUESS]
-    fit = estimate(replace(model, known_guessing=floors), sample, np.zeros((0, len(own.items)), bool), exact=True)
+    model, sample = built(own, spec)
+    if (is_floor := model.items.role == GUESS).any():  # one group seldom fixes a floor, so both take the pooled ones
+        pooled = converged(pair, spec, np.zeros_like(pair.comparable)).fit
+        model = replace(model, known_guessing=pooled.point.local[0, : model.items.size][is_floor])
+    fit = estimate(model, sample, np.zeros((0, len(own.items)), bool), exact=True)
     if not fit.converged:
         raise FitError(
             f"The separate fit of {pair.grouping.labels[group]} did not converge. Use concurrent calibration."
@@ -87,11 +94,31 @@ def _alone(pair: Responses, spec: ModelSpec, pooled: Fit, group: int) -> Precisi
     return precision_of(own, fit)
 
 
+def _joined(pair: Responses, spec: ModelSpec, parameters: Array, stretch: float, shift: float) -> Fit:
+    """Two linked fits as one model, in which every item is untied."""
+    model, sample = built(pair, spec)
+    vector = np.zeros(len(model.prior_mean))
+    vector[model.item_column] = parameters.mean(axis=0)
+    vector[model.dif_positions] = (parameters[1] - parameters[0])[model.varying]
+    vector[model.span["groups"]] = shift / stretch**2, (1 - stretch**-2) / 2
+    means, variances = np.array([[0], [shift]]), np.array([1, stretch**2]).reshape(2, 1, 1)
+    grid = Grid.covering(
+        means, variances, pair.grouping.sizes / pair.people, _CURVE_DETAIL / variances.min(axis=0), True
+    )
+    return Fit(Likelihood(model, sample, grid).at(vector), np.ones_like(pair.comparable), True, 0)
+
+
+def _item_covariances(precision: Precision, to_scale: Matrix) -> Array:
+    """(varying, varying), on the reference group's scale."""
+    model = precision.fit.model
+    rows = dense((to_scale @ model.jacobian(precision.fit.point.vector)[: model.items.size])[model.varying])
+    return rows @ precision.solve(rows.T)
+
+
 def separate(pair: Responses, spec: ModelSpec, anchor: Array, how: Linking) -> Calibrated:
     """The error of the link itself is left out of the covariances, as in the classical procedure."""
-    pooled = converged(pair, spec, np.zeros_like(pair.comparable)).fit
-    fits = pair.remember(("separate", spec), lambda: [_alone(pair, spec, pooled, group) for group in (0, 1)])
-    model = pooled.model
+    fits = pair.remember(("separate", spec), lambda: [_alone(pair, spec, group) for group in (0, 1)])
+    model = fits[0].fit.model
     items, parameters = model.items, np.array([own.fit.point.local[0, : model.items.size] for own in fits])
     # A category that one group never chose has no finite threshold there, and would swamp the link.
     usable = anchor & (pair.answers.by_item(pair.group_counts.min(axis=0) == 0) == 0)
@@ -105,15 +132,12 @@ def separate(pair: Responses, spec: ModelSpec, anchor: Array, how: Linking) -> C
     stretch, shift = link(
         items, parameters, difficulties[:, ~np.isnan(difficulties[0])], usable, pair.answers.points, how
     )
-    maps = [sparse.eye_array(items.size, format="csr"), rescaling(items, stretch, shift)]
+    maps = [rescaling(items, 1, 0), rescaling(items, stretch, shift)]
     parameters[1] = maps[1] @ parameters[1]
-    covariances = []
-    for own, to_scale in zip(fits, maps, strict=True):
-        rows = (to_scale @ own.fit.model.jacobian(own.fit.point.vector)[: items.size])[model.varying].toarray()
-        spread = rows @ own.solve(rows.T)
-        covariances.append([spread[np.ix_(entries, entries)] for entries in model.varying_of])
+    spreads = np.array([*map(_item_covariances, fits, maps)])
+    own = [slice(entries[0], entries[-1] + 1) for entries in model.varying_of]
+    covariances = [spreads[:, entries, entries] for entries in own]
     difference = (parameters[1] - parameters[0])[model.varying]
-    estimates = [
-        Estimate(difference[entries], a + b, None) for entries, a, b in zip(model.varying_of, *covariances, strict=True)
-    ]
-    return Calibrated(Effects(pair, pooled, estimates), parameters, np.ones(len(anchor), bool), covariances)
+    estimates = [Estimate(difference[entries], a + b, None) for entries, (a, b) in zip(own, covariances, strict=True)]
+    effects = Effects(pair, _joined(pair, spec, parameters, stretch, shift), estimates)
+    return Calibrated(effects, parameters, np.ones(len(anchor), bool), covariances)

@@ -8,7 +8,7 @@ import numpy as np
 
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test, z_test
-from itemlens.engines.irt.precision import Estimate, Precision
+from itemlens.engines.irt.precision import Precision
 from itemlens.errors import InputError
 from itemlens.evidence import Evidence, Findings, Scale, Table, labelled, stacked
 from itemlens.methods.base import Feature, PairwiseMethod, Run
@@ -130,13 +130,13 @@ def _lords_chi_square(pair: Responses, calibrated: Calibrated) -> ChiSquare:
     columns = readable(model.items, calibrated.parameters, pair.factors)
     names = [name for name in columns if name.startswith("difficulty") or (name == "slope" and not model.common_slope)]
     jacobians = [readable_jacobians(model.items, own, pair.factors) for own in calibrated.parameters]
-    tests = []
-    for item, entries in enumerate(model.varying_of):
-        own = [name for name in names if not np.isnan(columns[name][0, item])]
-        rows = [np.array([jacobian[name][model.varying[entries]] for name in own]) for jacobian in jacobians]
-        spread = calibrated.spread(item, np.array(rows))
-        tests.append(quadratic_test(np.array([np.diff(columns[name][:, item])[0] for name in own]), spread))
-    return ChiSquare(*np.array(tests).T)
+    tests = np.empty((3, len(pair.items)))
+    for items, positions, _ in calibrated.effects.kinds(0):
+        # A parameter that an item lacks has no variance, and does not count.
+        differences = np.nan_to_num([columns[name][1, items] - columns[name][0, items] for name in names]).T
+        rows = np.array([[jacobian[name][positions] for name in names] for jacobian in jacobians])
+        tests[:, items] = quadratic_test(differences, calibrated.spread(items, np.swapaxes(rows, 1, 2)))
+    return ChiSquare(*tests)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,14 +190,12 @@ class Raju(LinkedMethod):
         sides = np.stack([np.ones_like(difference), np.sign(difference)], axis=1) * widths
         areas = (sides * difference[:, None]).sum(axis=2)
         se = np.empty_like(areas)
-        for item, entries in enumerate(model.varying_of):
-            rows = sides[item] @ np.swapaxes(derivatives[:, model.varying[entries]], 1, 2)
-            estimate: Estimate = calibrated.effects.estimates[item].mapped(
-                np.tensordot(sizes[::-1] / sizes.sum(), rows, 1)
-            )
+        for items, positions, own in calibrated.effects.kinds(0):
+            rows = sides[items] @ np.swapaxes(derivatives[:, positions], -1, -2)
+            estimate = own.mapped(np.tensordot(sizes[::-1] / sizes.sum(), rows, 1))
             if calibrated.covariances is not None:
-                estimate = estimate._replace(covariance=calibrated.spread(item, rows))
-            se[item] = estimate.se
+                estimate = estimate._replace(covariance=calibrated.spread(items, rows))
+            se[items] = estimate.se
         signed = z_test(areas[:, 0], se[:, 0], pair.design_df)
         # The unsigned area is the largest of many contrasts, so its z is judged by Scheffe's bound and not as normal.
         unsigned = chi_square(divide(areas[:, 1], se[:, 1]) ** 2, findings.extras["overall_df"])

@@ -69,7 +69,9 @@ def _predicted(responses: Responses, fit: Fit, rows: Array, counted: Array) -> t
     probabilities = np.exp(point.table[:, : len(answers.points)]).transpose(0, 2, 1)
     item_moments = np.stack(answers.moments(probabilities), axis=1).transpose(0, 3, 1, 2) * counted[:, None, None]
     mean, variance = np.empty((2, len(rows)))
-    nearest = responses.grouping.support[0][rows].argmax(axis=1)
+    shares = responses.grouping.support[0]
+    points, own = (values.reshape(responses.people, -1)[rows] for values in (shares.indices, shares.data))
+    nearest = points[np.arange(len(rows)), own.argmax(axis=1)]
     for group, members in enumerate(rows_by_label(nearest, len(point.table))):
         flat = item_moments[group].reshape(answers.items, -1)
         by_indicator = answers.to_cells @ flat[answers.item_of_cell]
@@ -139,9 +141,9 @@ def _membership(levels: sparse.csr_array, groups: sparse.csr_array) -> sparse.cs
 
 def _scales(responses: Responses) -> Iterator[tuple[Array, Array]]:
     """Items that load on the same factors, and the items that measure any of those factors."""
-    patterns, pattern = np.unique(responses.loads, axis=0, return_inverse=True)
-    for index, factors in enumerate(patterns):
-        yield pattern == index, responses.loads[:, factors].max(axis=1)
+    patterns = responses.loads @ (1 << np.arange(responses.loads.shape[1]))
+    for pattern in np.unique(patterns):
+        yield patterns == pattern, patterns & pattern > 0
 
 
 def _by_score(responses: Responses, anchor: Array, with_item: bool) -> Strata:

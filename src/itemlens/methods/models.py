@@ -82,7 +82,7 @@ def _priors(responses: Responses, spec: ModelSpec) -> Priors:
     return replace(_PLAIN, item_bends=_ITEM_BENDS[:count], density_bends=_DENSITY_BENDS[:count])
 
 
-def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
+def _build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     items, answers = len(responses.items), responses.answers
     if items < FEWEST_ITEMS:
         raise FitError(f"An item response model needs at least {FEWEST_ITEMS} items that vary, and there are {items}.")
@@ -113,6 +113,10 @@ def build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     return model, sample
 
 
+def built(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
+    return responses.remember(("model", spec), lambda: _build(responses, spec))
+
+
 def precision_of(responses: Responses, fit: Fit) -> Precision:
     return Precision(fit, responses.design and responses.design.scaled(_weights(responses)))
 
@@ -121,7 +125,7 @@ def fitted(responses: Responses, spec: ModelSpec, free: Array) -> Precision:
     """The model with the (comparisons, items) mask `free` untied. Its information is computed only if it is used."""
     if responses.covariates is None:
         spec = replace(spec, covariates="unused")
-    model, sample = responses.remember(("model", spec), lambda: build(responses, spec))
+    model, sample = built(responses, spec)
     fits: dict[bytes, Precision] = responses.remember(("fits", spec), dict)
     if free.tobytes() not in fits:
         # A fit that tied an outlying item may have lost the ability scale, and is no place to start from.

@@ -5,25 +5,23 @@ objective rises, so that a fit cannot diverge. A fit that crawls all the same tu
 """
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from itemlens.engines.arrays import Array
 from itemlens.engines.irt.grid import Grid
-from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL, FullInformation, positive_inverse
+from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL
 from itemlens.engines.irt.likelihood import Likelihood, Point
 from itemlens.engines.irt.model import Model
 from itemlens.engines.irt.sample import Sample
 from itemlens.engines.irt.start import starting_vector
+from itemlens.engines.irt.steps import Solver, expanded_em_solver, newton_solver
 from itemlens.parallel import announce, checkpoint
 
-Solver = Callable[[Array], Array]
 _MOST_STEPS = 500
 _LONGEST_STEP = 1.5
+_NOTHING_LEFT = 1e-6
 _MOST_GRIDS = 4
 _MOST_FOR_NEWTON = 1500
 
@@ -105,18 +103,18 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
         checkpoint()
         announce("Fitting the item response model")
         if step % 40 == 39 and is_small:
-            solve = solver = _newton_solver(point, active)
+            solve = solver = newton_solver(point, active)
             history.clear()
         elif solve is None or (
-            solver is None and (step in (2, 6) or step % 15 == 14 or (not is_small and step % 3 == 0))
+            solver is None and (step in (1, 7) or step % 15 == 14 or (not is_small and step % 3 == 0))
         ):
-            solve = _em_solver(point, active)
+            solve = expanded_em_solver(point, active)
         gradient = point.gradient[active]
         direction = _accelerated(gradient, history, solve)
         promise = float(gradient @ direction)
-        # EM's own step understates what is left to gain, so one small promise is not yet convergence.
+        # EM's step can understate what is left to gain, so one small promise is not yet convergence.
         settled = settled + 1 if promise < tolerance else 0
-        if settled > (0 if solver else 2) or promise < tolerance * 1e-4:
+        if settled > (0 if solver else 1) or promise < min(tolerance, _NOTHING_LEFT):
             return Fit(point, free, True, step)
         following = _line_search(point, active, direction, promise)
         if following is None:
@@ -160,31 +158,6 @@ def _accelerated(gradient: Array, history: deque[tuple[Array, Array]], solve: So
     for (moved, change), share in zip(history, reversed(shares), strict=True):
         direction += moved * (share - change @ direction / (moved @ change))
     return direction
-
-
-def _with_prior(point: Point, active: Array, local_information: sparse.csr_array) -> sparse.csr_array:
-    model = point.likelihood.model
-    jacobian = model.jacobian(point.vector)[:, active]
-    return jacobian.T @ (local_information @ jacobian) + model.prior_curvature(point.vector)[active][:, active]
-
-
-def _em_solver(point: Point, active: Array) -> Solver:
-    # The added constant bounds the first steps of parameters that the data say nothing about.
-    return sparse_solver(
-        _with_prior(point, active, point.complete_information()) + 0.02 * sparse.eye_array(len(active))
-    )
-
-
-def _newton_solver(point: Point, active: Array) -> Solver:
-    """Costs as much as a dozen steps, and pays where the likelihood has a long, flat ridge."""
-    hessian = _with_prior(point, active, FullInformation(point).matrix).toarray()
-    covariance = positive_inverse(hessian, point.likelihood.model.prior_precision.min())
-    return lambda gradient: covariance @ gradient
-
-
-def sparse_solver(matrix: sparse.sparray) -> Solver:
-    options = {"SymmetricMode": True}
-    return splu(sparse.csc_array(matrix), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
 
 def _peak_information(model: Model, sample: Sample, vector: Array) -> Array:

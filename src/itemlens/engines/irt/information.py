@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, block_diagonal, dense, spread_over
+from itemlens.engines.arrays import Array, Matrix, assembled, block_diagonal, dense, spread_over
 from itemlens.engines.irt.items import SLOPE
 from itemlens.engines.irt.likelihood import Point
 from itemlens.parallel import slices, thread_map
@@ -15,6 +15,8 @@ from itemlens.parallel import slices, thread_map
 MOST_ITEMS_IN_FULL = 120
 _SCRATCH = 1 << 19
 _NEGLIGIBLE = 1e-10
+_FAINTEST_SHAPE = 1e-12
+"""Leaving out fainter ones moves a standard error by less than a millionth of itself."""
 
 
 def positive_inverse(matrix: Array, floor: float) -> Array:
@@ -64,10 +66,9 @@ class _Derivatives:
     def _by_parameter(self) -> sparse.csr_array:
         return spread_over(self.parameter, 1.0, self.shape[1]).T.tocsr()
 
-    def means(self, marks: Array, posterior: Array) -> Array:
+    def means(self, marks: Array, nodes: Array, posterior: Array) -> Array:
         """(rows, parameters): the posterior mean of each row's complete-data score."""
-        nodes = np.flatnonzero(posterior.max(axis=0) > _NEGLIGIBLE)
-        values, posterior = self.values[:, nodes], posterior[:, nodes]
+        values = self.values[:, nodes]
         parts = [
             self._by_parameter @ ((values @ posterior[part].T) * marks[part].T[self.indicator])
             for part in slices(len(marks), max(_SCRATCH // 4 // len(self.values), 64))
@@ -90,20 +91,24 @@ class _Derivatives:
         return total
 
 
-def _products(marks: Array, weighted_posterior: Array, total: Array) -> None:
-    """Add marks' diag(posterior at the node) marks to `total` for each node that matters."""
-    nodes = np.flatnonzero(weighted_posterior.max(axis=0) > _NEGLIGIBLE)
+def _where_it_matters(near: slice, posterior: Array) -> tuple[Array, Array]:
+    """The nodes at which anyone's posterior is not negligible, and the posteriors there."""
+    matters = np.flatnonzero(np.ones(len(posterior)) @ posterior > _NEGLIGIBLE)
+    return near.start + matters, posterior[:, matters]
+
+
+def _products(marks: Array, nodes: Array, near: Array, total: Array) -> None:
+    """Add marks' diag(weighted posterior at the node) marks to `total`, for each of some nodes."""
     rows, width = marks.shape
     if width * 4 < len(nodes):
         for part in slices(rows, _SCRATCH // width**2):
             pairs = (marks[part, :, None] * marks[part, None, :]).reshape(-1, width**2)
-            total += (weighted_posterior[part].T @ pairs).reshape(total.shape)
+            total[nodes] += (near[part].T @ pairs).reshape(-1, width, width)
         return
     # People of similar scores have similar posteriors, which a few shapes span; that is several times fewer products.
-    near = weighted_posterior[:, nodes]
     sizes, shapes = np.linalg.eigh(near.T @ near)
-    shapes = shapes[:, sizes > 1e-14 * sizes.max(initial=0)]
-    across, amounts = np.ascontiguousarray(marks.T), (near @ shapes).T
+    shapes = shapes[:, sizes > _FAINTEST_SHAPE * sizes.max(initial=0)]
+    across, amounts = np.ascontiguousarray(marks.T), shapes.T @ near.T
     by_shape = np.empty((len(amounts), width * width))
     for part in slices(len(amounts), _SCRATCH // 4 // marks.size):
         by_shape[part] = ((across * amounts[part, None, :]).reshape(-1, rows) @ marks).reshape(-1, width * width)
@@ -132,10 +137,10 @@ class FullInformation:
         grids = [np.broadcast_arrays(k.cells[:, :, None], k.parameters[:, None, :]) for k in model.items.kinds]
         cell = np.concatenate([cells.ravel() for cells, _ in grids] + [likelihood.cells + density_cell])
         parameter = np.concatenate([parameters.ravel() for _, parameters in grids] + [density_parameter])
-        links = likelihood.sample.from_cells[cell].tocoo()
-        indicators = links.shape[1]
-        keys, entry = np.unique(parameter[links.coords[0]] * indicators + links.coords[1], return_inverse=True)
-        merge = sparse.csr_array((links.data, (entry, links.coords[0])), shape=(len(keys), len(cell)))
+        links = likelihood.sample.from_cells[cell]
+        (source, indicator), indicators = links.nonzero(), links.shape[1]
+        keys, entry = np.unique(parameter[source] * indicators + indicator, return_inverse=True)
+        merge = assembled(links[source, indicator], entry, source, (len(keys), len(cell)))
         pairs = []
         for group in range(model.groups):
             values = [np.swapaxes(d[group], -1, -2).reshape(-1, d.shape[-2]) for d in self.point.derivatives]
@@ -143,13 +148,18 @@ class FullInformation:
             pairs.append((_Derivatives(keys % indicators, keys // indicators, merged, (indicators, size)), prior))
         return pairs
 
-    def _sides(self, group: int, rows: slice) -> list[tuple[_Derivatives, Array, Array, Array]]:
+    def _sides(self, group: int, rows: slice) -> list[tuple[_Derivatives, Array, Array, Array, Array]]:
         sample = self.point.likelihood.sample
         marks, (density_rows, density_weights) = dense(sample.indicators(rows)), sample.density_rows(rows)
         joint, prior = self._derivatives[group]
         return [
-            (joint, marks, sample.weights[rows], self.point.posterior(group, marks)[0]),
-            (prior, density_rows, density_weights, self.point.prior(group, density_rows)[0]),
+            (joint, marks, sample.weights[rows], *_where_it_matters(*self.point.block_posterior(group, marks)[:2])),
+            (
+                prior,
+                density_rows,
+                density_weights,
+                *_where_it_matters(slice(0, None), self.point.prior(group, density_rows)[0]),
+            ),
         ]
 
     def _missing(self, piece: list[tuple[int, slice]]) -> list[tuple[int, Array]]:
@@ -159,16 +169,16 @@ class FullInformation:
             loss: Array | float = 0.0
             for rows in [rows for owner, rows in piece if owner == group]:
                 for sign, total, side in zip((1, -1), products, self._sides(group, rows), strict=True):
-                    derivatives, marks, weights, posterior = side
-                    _products(marks, posterior * weights[:, None], total)
-                    loss = loss - sign * _weighted_squares(derivatives.means(marks, posterior), weights)
+                    derivatives, marks, weights, near, posterior = side
+                    _products(marks, near, posterior * weights[:, None], total)
+                    loss = loss - sign * _weighted_squares(derivatives.means(marks, near, posterior), weights)
             joint, prior = self._derivatives[group]
             losses.append((group, loss + joint.squares(products[0]) - prior.squares(products[1])))
         return losses
 
     @cached_property
-    def matrix(self) -> sparse.csr_array:
-        """Block diagonal over groups."""
+    def _blocks(self) -> Array:
+        """(groups, local, local)"""
         model = self.point.likelihood.model
         blocks = np.zeros((model.groups, model.local_size, model.local_size))
         for kind, curvature in zip(model.items.kinds, _curvatures(self.point), strict=True):
@@ -177,8 +187,15 @@ class FullInformation:
         for losses in thread_map(self._missing, self.point.likelihood.pieces, "Measuring the model's precision"):
             for group, loss in losses:
                 blocks[group] -= loss
-        blocks = (blocks + np.swapaxes(blocks, 1, 2)) / 2
-        return sparse.bsr_array((blocks, np.arange(model.groups), np.arange(model.groups + 1))).tocsr()
+        return (blocks + np.swapaxes(blocks, 1, 2)) / 2
+
+    def through(self, jacobian: Matrix) -> Matrix:
+        """The information about a vector, given the local parameters' derivatives in it."""
+        groups, size, _ = self._blocks.shape
+        if not sparse.issparse(jacobian):
+            return jacobian.T @ np.vstack(self._blocks @ jacobian.reshape(groups, size, -1))
+        local = sparse.bsr_array((self._blocks, np.arange(groups), np.arange(groups + 1))).tocsr()
+        return jacobian.T.tocsr() @ (local @ jacobian)
 
     def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
         """Blocks of one group's rows, with their (rows, local parameters) scores."""
@@ -186,7 +203,7 @@ class FullInformation:
         def of_piece(piece: list[tuple[int, slice]]) -> list[tuple[int, slice, Matrix]]:
             blocks = []
             for group, rows in piece:
-                joint, prior = (d.means(marks, posterior) for d, marks, _, posterior in self._sides(group, rows))
+                joint, prior = (d.means(marks, *posterior) for d, marks, _, *posterior in self._sides(group, rows))
                 blocks.append((group, rows, joint - prior))
             return blocks
 
@@ -252,8 +269,7 @@ class ItemwiseInformation:
     def _blocks(self) -> list[tuple[int, slice]]:
         return self.point.likelihood.sample.blocks(1 << 15)
 
-    @cached_property
-    def matrix(self) -> sparse.csr_array:
+    def through(self, jacobian: Matrix) -> Matrix:
         model, weights = self.point.likelihood.model, self.point.likelihood.sample.weights
         blocks = [c - s for c, s in zip(_curvatures(self.point), self.point.score_squares(), strict=True)]
 
@@ -268,7 +284,7 @@ class ItemwiseInformation:
             for kind, added in zip(blocks, sums, strict=True):
                 kind[group] += added
         own = block_diagonal([kind.parameters for kind in model.items.kinds], blocks, model.local_size)
-        linking = sparse.block_diag(self._linking, format="csr")
+        linking = sparse.block_diag(self._linking, format="csr") @ jacobian
         return linking.T @ own @ linking
 
     def scores(self) -> Iterator[tuple[int, slice, Matrix]]:

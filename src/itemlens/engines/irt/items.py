@@ -15,6 +15,12 @@ from itemlens.engines.splines import bends
 INTERCEPT, SLOPE, BEND, SHAPE, GUESS = range(5)
 
 
+def basis_of(ability: Array, bend_count: int) -> Array:
+    """(terms, points): a constant, each factor, then each bend of each factor."""
+    curved = bends(ability.T, bend_count).transpose(2, 0, 1).reshape(-1, len(ability))
+    return np.concatenate([np.ones((1, len(ability))), ability.T, curved])
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     """Items that share a link and a parameter count, and so are computed together."""
@@ -111,8 +117,7 @@ class Items:
 
     def basis(self, ability: Array) -> Array:
         """(terms, points) at (points, factors) abilities."""
-        curved = bends(ability.T, self.bends).transpose(2, 0, 1).reshape(-1, len(ability))
-        return np.vstack([np.ones(len(ability)), ability.T, curved])
+        return basis_of(ability, self.bends)
 
     def slopes(self, parameters: Array) -> Array:
         """(..., items, factors), with zeros where an item does not load."""

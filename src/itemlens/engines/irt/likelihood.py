@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, block_diagonal
+from itemlens.engines.arrays import Array, Matrix
 from itemlens.engines.irt.grid import Grid
+from itemlens.engines.irt.items import basis_of
 from itemlens.engines.irt.model import Model
 from itemlens.engines.irt.sample import Sample
 from itemlens.engines.links import Response
@@ -16,24 +17,40 @@ from itemlens.parallel import slices, thread_map
 
 _BLOCK_NODES = 1 << 17
 """Rows x nodes in a block, so that it stays in the processor's cache."""
-_PIECE_NODES = 1 << 19
-"""Rows x nodes handed to a thread at once. Less work than this is faster done in place."""
+_PIECE_WORK = 1 << 25
+"""Multiplications. Less than half of this is faster done in place than handed to threads."""
+_EXP_WORK = 50
+_SAMPLED_ROWS = 256
+_PROBES = 12
+_PROBED_RANGE = 40.0
+_EDGE_PEOPLE = 1e-9
+_WARP_BENDS = 2
 _LOG_RANGE = 300.0
 """Keeps products of chances clear of the denormal numbers, which are many times slower."""
 
 
+def _lowered(logs: Array) -> Array:
+    """Take each row's maximum off it, and return that. It is slow, and only long tests need it."""
+    top = logs.max(axis=1)
+    logs -= top[:, None]
+    return top
+
+
+def _exponentiated(logs: Array) -> Array:
+    """Exponentiate in place, and return each row's sum."""
+    return np.exp(logs.clip(-_LOG_RANGE, _LOG_RANGE, out=logs), out=logs) @ np.ones(logs.shape[1])
+
+
 def normalise(marks: Matrix, table: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
     """exp(marks @ table) with each row scaled to sum to its weight, and the log of each row's sum before that."""
-    for is_careful in (False, True):  # finding each row's maximum is slow, and only very long tests need it
-        chances = marks @ table
-        top = chances.max(axis=1) if is_careful else np.zeros(1)
-        if is_careful:
-            chances -= top[:, None]
-        np.exp(np.clip(chances, -_LOG_RANGE, _LOG_RANGE, out=chances), out=chances)
-        total = chances @ np.ones(chances.shape[1])
-        log_total = np.log(total)
-        if np.abs(log_total).max() < _LOG_RANGE - 50:
-            break
+    chances = marks @ table
+    top = np.zeros(1)
+    if np.abs(chances[::_SAMPLED_ROWS].max(axis=1)).max() > _LOG_RANGE / 3:
+        top = _lowered(chances)
+    total = _exponentiated(chances)
+    if np.abs(log_total := np.log(total)).max() > _LOG_RANGE - 50:
+        top = _lowered(chances := marks @ table)
+        log_total = np.log(total := _exponentiated(chances))
     chances *= (weights / total)[:, None]
     return chances, top + log_total
 
@@ -52,15 +69,39 @@ class Likelihood:
     def density_terms(self) -> Array:
         return self.model.density_terms(self.grid.nodes)
 
+    def _warp_curves(self, ability: Array) -> Array:
+        return basis_of(ability, max(self.model.items.bends, _WARP_BENDS * (ability.shape[1] == 1)))
+
+    @cached_property
+    def warp_curves(self) -> Array:
+        return self._warp_curves(self.grid.nodes)
+
+    @cached_property
+    def slopes(self) -> list[Array]:
+        """The derivatives in each factor, (factors, rows, nodes), of `basis`, `density_terms` and `warp_curves`."""
+        nodes, factors = self.grid.nodes, self.model.items.factors
+        nudged = (nodes + 1e-6 * np.eye(factors)[:, None]).reshape(-1, factors)
+        pairs = (
+            (self.model.items.basis(nudged), self.basis),
+            (self.model.density_terms(nudged), self.density_terms),
+            (self._warp_curves(nudged), self.warp_curves),
+        )
+        return [(np.swapaxes(moved.reshape(len(here), factors, -1), 0, 1) - here) / 1e-6 for moved, here in pairs]
+
     @property
     def cells(self) -> int:
         return len(self.sample.answers.points)
 
     @cached_property
     def pieces(self) -> list[list[tuple[int, slice]]]:
-        nodes, rows = len(self.grid.nodes), len(self.sample.weights)
-        blocks = self.sample.blocks(max(_BLOCK_NODES // nodes, 128, 2 * self.cells * self.sample.answers.is_sparse))
-        return [blocks[part] for part in slices(len(blocks), int(np.ceil(len(blocks) * _PIECE_NODES / nodes / rows)))]
+        """Blocks of rows, in the lots that threads take."""
+        answers, nodes, rows = self.sample.answers, len(self.grid.nodes), len(self.sample.weights)
+        # The people of a smaller block are more alike, and need fewer nodes.
+        size = min(_BLOCK_NODES // nodes, max(-(-rows // 8), 600))
+        blocks = self.sample.blocks(max(size, 128, 2 * self.cells * answers.is_sparse))
+        work = rows * nodes * (answers.marks_a_person + _EXP_WORK) / _PIECE_WORK
+        count = 1 if work < 0.5 else 2 * round(np.sqrt(work))
+        return [blocks[part] for part in slices(len(blocks), -(-len(blocks) // count))]
 
     def density_table(self, local: Array) -> Array:
         """(groups, 1 + covariates, nodes): the unnormalised log density, and each covariate's tilt of it."""
@@ -97,7 +138,31 @@ class Point:
     def posterior(self, group: int, marks: Matrix, weights: Array | float = 1.0) -> tuple[Array, Array]:
         return normalise(marks, self._by_indicator[group], weights)
 
+    def block_posterior(self, group: int, marks: Matrix, weights: Array | float = 1.0) -> tuple[slice, Array, Array]:
+        """As `posterior`, for people of similar scores, and only at the run of nodes where they can be.
+
+        A few of them suggest the run. If anyone turns out to reach its ends, all nodes are used.
+        """
+        table, nodes = self._by_indicator[group], self.table.shape[2]
+        if self.likelihood.model.items.factors == 1 and marks.shape[0] >= 40 * _PROBES and not sparse.issparse(marks):
+            probes = marks[:: (len(marks) - 1) // _PROBES] @ table
+            tops = probes.max(axis=1, keepdims=True)
+            low, high = np.flatnonzero((probes > tops - _PROBED_RANGE).any(axis=0))[[0, -1]].tolist()
+            near = slice(max(low - 1, 0), min(high + 2, nodes))
+            if near.stop - near.start < 0.8 * nodes:
+                posterior, log_joint = normalise(marks, table[:, near], weights)
+                cut_ends = [0] * (near.start > 0) + [-1] * (near.stop < nodes)
+                if posterior[:, cut_ends].sum() < _EDGE_PEOPLE:
+                    return near, posterior, log_joint
+        return slice(0, nodes), *normalise(marks, table, weights)
+
+    @cached_property
+    def _plain_priors(self) -> tuple[Array, Array]:
+        return normalise(np.eye(len(self.table)), self.table[:, -1])
+
     def prior(self, group: int, density_rows: Array) -> tuple[Array, Array]:
+        if not self.likelihood.model.covariates:
+            return self._plain_priors[0][group, None], self._plain_priors[1][group, None]
         return normalise(density_rows, self.table[group, self.likelihood.cells :])
 
     def posteriors(self) -> Iterator[tuple[int, slice, Array]]:
@@ -124,15 +189,15 @@ class Point:
         stacked = np.vstack(sums)
         return sample.people @ (stacked[:, 1:] / stacked[:, :1])
 
-    def _expect(self, piece: list[tuple[int, slice]]) -> list[tuple[int, float, Array, Array]]:
+    def _expect(self, piece: list[tuple[int, slice]]) -> list[tuple[int, slice, float, Array, Array]]:
         sample, sums = self.likelihood.sample, []
         for group, rows in piece:
             marks, weights = sample.indicators(rows), sample.weights[rows]
-            posterior, log_joint = self.posterior(group, marks, weights)
+            near, posterior, log_joint = self.block_posterior(group, marks, weights)
             density_rows, density_weights = sample.density_rows(rows)
             prior, log_total = self.prior(group, density_rows)
             value = weights @ log_joint - density_weights @ log_total
-            sums.append((group, value, marks.T @ posterior, (density_rows.T * density_weights) @ prior))
+            sums.append((group, near, value, marks.T @ posterior, (density_rows.T * density_weights) @ prior))
         return sums
 
     @cached_property
@@ -141,9 +206,9 @@ class Point:
         value, prior_counts = 0.0, np.zeros_like(self.table[:, self.likelihood.cells :])
         by_indicator = np.zeros((sample.groups, sample.to_cells.shape[0], self.table.shape[2]))
         for sums in thread_map(self._expect, self.likelihood.pieces):
-            for group, block_value, block_counts, block_prior in sums:
+            for group, near, block_value, block_counts, block_prior in sums:
                 value += block_value
-                by_indicator[group] += block_counts
+                by_indicator[group, :, near] += block_counts
                 prior_counts[group] += block_prior
         return value, np.stack([sample.from_cells @ counts for counts in by_indicator]), prior_counts
 
@@ -156,12 +221,12 @@ class Point:
         """Expected numbers of people, laid out like `table`."""
         return self._expected[1]
 
-    @property
+    @cached_property
     def densities(self) -> Array:
         """(groups, nodes): each group's ability distribution, averaged over its covariates."""
         if self.likelihood.model.covariates:
             return self._expected[2][:, 0] / self.likelihood.sample.group_weights[:, None]
-        return normalise(np.eye(len(self.table)), self.table[:, -1])[0]
+        return self._plain_priors[0]
 
     @cached_property
     def _log_prior(self) -> tuple[float, Array]:
@@ -203,19 +268,3 @@ class Point:
             counts = self.counts[:, kind.cells].reshape(*flat.shape[:3], 1)
             squares.append(np.swapaxes(flat * counts, -1, -2) @ flat)
         return squares
-
-    def complete_information(self) -> sparse.csr_array:
-        """Roughly the information about all local parameters were abilities known. It scales the optimiser's steps."""
-        likelihood, model, sample = self.likelihood, self.likelihood.model, self.likelihood.sample
-        factors, size = model.items.factors, model.density_size
-        terms = np.concatenate([np.arange(size), np.tile(np.arange(factors), model.covariates)])
-        columns = np.repeat(np.arange(1 + model.covariates), [size] + [factors] * model.covariates)
-        rows = (
-            np.column_stack([np.ones(len(sample.weights)), sample.covariates]) if model.covariates else np.ones((1, 1))
-        )
-        products = (rows.T @ rows / len(rows))[np.ix_(columns, columns)]
-        centred = likelihood.density_terms[terms] - (self.densities @ likelihood.density_terms[terms].T)[..., None]
-        covariances = (centred * self.densities[:, None]) @ np.swapaxes(centred, 1, 2)
-        density = covariances * products * sample.group_weights[:, None, None]
-        positions = [kind.parameters for kind in model.items.kinds] + [model.items.size + np.arange(len(terms))[None]]
-        return block_diagonal(positions, [*self.score_squares(), density[:, None]], model.local_size)

@@ -3,20 +3,20 @@
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import least_squares
 
-from itemlens.engines.arrays import Array
+from itemlens.engines.arrays import Array, Matrix, assembled, diagonal
 from itemlens.engines.irt.items import SLOPE, Items
 
 Linking = Literal["stocking-lord", "haebara", "mean-sigma"]
+_LONGEST_STRETCH = 10
+"""In logs."""
 
 
-def rescaling(items: Items, stretch: float, shift: float) -> sparse.csr_array:
+def rescaling(items: Items, stretch: float, shift: float) -> Matrix:
     """The matrix that takes a one-factor model's item parameters to the new scale."""
     slopes = np.flatnonzero(items.role == SLOPE)
-    to_intercept = sparse.coo_array((np.full(len(slopes), -shift / stretch), (slopes - 1, slopes)), (items.size,) * 2)
-    return sparse.csr_array(sparse.diags_array(np.where(items.role == SLOPE, 1 / stretch, 1.0)) + to_intercept)
+    to_intercept = assembled(np.full(len(slopes), -shift / stretch), slopes - 1, slopes, (items.size,) * 2)
+    return diagonal(np.where(items.role == SLOPE, 1 / stretch, 1.0)) + to_intercept
 
 
 def link(
@@ -26,14 +26,16 @@ def link(
     if how == "mean-sigma":
         stretch = difficulties[0].std() / difficulties[1].std()
         return stretch, difficulties[0].mean() - stretch * difficulties[1].mean()
+    from scipy.optimize import leastsq  # slow to import, and needed only here
+
     ability = np.linspace(-4, 4, 41)[:, None]
     weights, cells = np.exp(-(ability[:, 0] ** 2) / 4), np.repeat(anchor, items.categories)
     target = np.exp(items.log_probabilities(parameters[0], ability))[cells]
 
     def misfit(trial: Array) -> Array:
-        own = (ability - trial[1]) / np.exp(trial[0])
+        own = (ability - trial[1]) / np.exp(np.clip(trial[0], -_LONGEST_STRETCH, _LONGEST_STRETCH))
         gaps = (np.exp(items.log_probabilities(parameters[1], own))[cells] - target) * weights
         return gaps.ravel() if how == "haebara" else points[cells] @ gaps
 
-    log_stretch, shift = least_squares(misfit, np.zeros(2), bounds=(-10, 10)).x
+    log_stretch, shift = leastsq(misfit, np.zeros(2), full_output=True)[0].clip(-_LONGEST_STRETCH, _LONGEST_STRETCH)
     return float(np.exp(log_stretch)), float(shift)

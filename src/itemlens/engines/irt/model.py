@@ -7,11 +7,11 @@ terms. The vector holds a DIF parameter for every item and contrast, of which on
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from itemlens.engines.arrays import Array, block_diagonal
+from itemlens.engines.arrays import Array, Matrix, assembled, block_diagonal, diagonal, starts
 from itemlens.engines.irt.items import BEND, GUESS, INTERCEPT, SHAPE, SLOPE, Items
 from itemlens.engines.splines import bends
 
@@ -36,6 +36,19 @@ _LEVELLING = 3.0
 _CHECKED_ABILITIES = np.linspace(-2.7, 2.7, 7)
 GUESS_PRIOR = (-1.4, 1.0)
 """The mean and SD of the logit of the 3PL's floor: centred on one option in five."""
+
+
+class _Section(NamedTuple):
+    """A stretch of the vector: one set of parameters for each column of `design`."""
+
+    design: Array
+    """(groups, sets): the multiple of each set that each group gets."""
+    local: Array
+    """The local parameters that a set adds to."""
+    owner: Array
+    """Which of the set's parameters adds to each of those."""
+    sd: Array
+    """The prior SD of each parameter of a set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +79,7 @@ class Model:
         """(factors,) false for a theme."""
         return np.arange(self.items.factors) < self.items.factors - self.has_theme
 
-    @property
+    @cached_property
     def _correlated(self) -> tuple[Array, ...]:
         return np.triu_indices(self.items.factors - self.has_theme, 1)
 
@@ -74,11 +87,11 @@ class Model:
     def _pairs(self) -> tuple[Array, ...]:
         return np.triu_indices(self.items.factors)
 
-    @property
+    @cached_property
     def density_size(self) -> int:
         return self.items.factors * (1 + len(self.priors.density_bends)) + len(self._pairs[0])
 
-    @property
+    @cached_property
     def local_size(self) -> int:
         return self.items.size + self.density_size + self.covariates * self.items.factors
 
@@ -86,7 +99,8 @@ class Model:
         """(terms, points). The first bend is nearly the square, and left out. The rest level off in the tails, so
         that they cannot raise humps far from everyone."""
         first, second = self._pairs
-        curved = bends(_LEVELLING * np.tanh(ability.T / _LEVELLING), 1 + len(self.priors.density_bends))[..., 1:]
+        count = len(self.priors.density_bends)
+        curved = bends(_LEVELLING * np.tanh(ability.T / _LEVELLING), count and 1 + count)[..., 1:]
         products = (ability[:, first] * ability[:, second]).T
         return np.vstack([ability.T, products, curved.transpose(2, 0, 1).reshape(-1, len(ability))])
 
@@ -105,10 +119,9 @@ class Model:
         return np.unique(owner, return_inverse=True)[1]
 
     @cached_property
-    def _sections(self) -> dict[str, tuple[sparse.sparray, Array]]:
-        """Each stretch of the vector: its columns of the map, and its prior SDs."""
+    def _sections(self) -> dict[str, _Section]:
         items, priors, factors = self.items, self.priors, self.items.factors
-        local, everyone = sparse.eye_array(self.local_size, format="csc"), np.ones((self.groups, 1))
+        everyone = np.ones((self.groups, 1))
         density = items.size + np.arange(self.density_size)
         first_bend = factors + len(self._pairs[0])
 
@@ -117,8 +130,7 @@ class Model:
         item_sd = np.array([by_role.get(role, 0.0) for role in range(5)])[items.role]
         curved = items.role == BEND
         item_sd[curved] = np.array(priors.item_bends)[(items.term_of[curved] - 1) // factors - 1]
-        tying = sparse.csr_array((np.ones(items.size), (np.arange(items.size), self.item_column)))
-        common_sd = np.empty(tying.shape[1])
+        common_sd = np.empty(self.item_column.max() + 1)
         common_sd[self.item_column] = item_sd
 
         bend_sd = np.repeat(priors.density_bends, factors)
@@ -134,37 +146,41 @@ class Model:
         tilts = np.arange(density[-1] + 1, self.local_size)[np.tile(measured, self.covariates)]
         dif_sd = np.array([priors.shift_dif, priors.slope_dif, 0, priors.shape_dif])[items.role[self.varying]]
 
-        def section(design: Array, columns: sparse.sparray, sd: Array) -> tuple[sparse.sparray, Array]:
-            return sparse.kron(sparse.coo_array(design), columns, format="coo"), np.tile(sd, design.shape[1])
+        def section(design: Array, local: Array, sd: Array) -> _Section:
+            return _Section(design, local, np.arange(len(local)), sd)
 
-        correlations = len(self._correlated[0])
         return {
-            "items": section(everyone, local[:, : items.size] @ tying, common_sd),
-            "correlations": (sparse.coo_array((self.groups * self.local_size, correlations)), np.full(correlations, 9)),
-            "bends": section(everyone, local[:, density[bent]], density_sd[bent]),
-            "groups": section(self.density_design, local[:, density[by_group]], density_sd[by_group]),
-            "covariates": section(everyone, local[:, tilts], np.full(len(tilts), priors.density)),
-            "dif": section(self.contrasts, local[:, self.varying], dif_sd),
+            "items": _Section(everyone, np.arange(items.size), self.item_column, common_sd),
+            "correlations": section(everyone, np.empty(0, int), np.full(len(self._correlated[0]), 9)),
+            "bends": section(everyone, density[bent], density_sd[bent]),
+            "groups": section(self.density_design, density[by_group], density_sd[by_group]),
+            "covariates": section(everyone, tilts, np.full(len(tilts), priors.density)),
+            "dif": section(self.contrasts, self.varying, dif_sd),
         }
 
     @cached_property
     def span(self) -> dict[str, slice]:
-        ends = np.cumsum([len(sd) for _, sd in self._sections.values()])
-        return {
-            name: slice(end - len(sd), end) for (name, (_, sd)), end in zip(self._sections.items(), ends, strict=True)
-        }
+        edges = starts([own.design.shape[1] * len(own.sd) for own in self._sections.values()]).tolist()
+        return dict(zip(self._sections, map(slice, edges, edges[1:]), strict=True))
 
     @cached_property
-    def _map(self) -> sparse.csr_array:
-        return sparse.hstack([columns for columns, _ in self._sections.values()], format="csr")
+    def _map(self) -> Matrix:
+        entries = []
+        for name, (design, local, owner, sd) in self._sections.items():
+            group, column = np.nonzero(design)
+            rows = (self.local_size * group)[:, None] + local
+            columns = (self.span[name].start + len(sd) * column)[:, None] + owner
+            entries.append((design[group, column].repeat(len(local)), rows.ravel(), columns.ravel()))
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        return assembled(values, rows, columns, (self.groups * self.local_size, len(self.prior_precision)))
 
     @cached_property
-    def _map_transposed(self) -> sparse.csr_array:
-        return self._map.T.tocsr()
+    def _map_transposed(self) -> Matrix:
+        return self._map.T
 
     @cached_property
     def prior_precision(self) -> Array:
-        return np.concatenate([sd for _, sd in self._sections.values()]) ** -2.0
+        return np.concatenate([np.tile(own.sd, own.design.shape[1]) for own in self._sections.values()]) ** -2.0
 
     @cached_property
     def prior_mean(self) -> Array:
@@ -199,8 +215,8 @@ class Model:
             gradient[self._rises[0]] -= self.stiffness * turning @ self._rises[1].T
         return value, gradient
 
-    def prior_curvature(self, vector: Array) -> sparse.csr_array:
-        curvature = sparse.diags_array(self.prior_precision, format="csr")
+    def prior_curvature(self, vector: Array) -> Matrix:
+        curvature = diagonal(self.prior_precision)
         if not self.items.bends or not (turning := self._turning(vector) != 0).any():
             return curvature
         positions, terms = self._rises
@@ -243,7 +259,10 @@ class Model:
     def local(self, vector: Array) -> Array:
         """(groups, local parameters). A group whose row of `density_design` is zero has unit variances."""
         local = (self._map @ vector).reshape(self.groups, -1)
-        local[:, self._products] += self._product_coefficients(np.linalg.inv(self.correlation(vector)))
+        is_single = self.items.factors == 1
+        local[:, self._products] += (
+            -0.5 if is_single else self._product_coefficients(np.linalg.inv(self.correlation(vector)))
+        )
         return local
 
     def normal_density(self, local: Array, covariates: Array) -> tuple[Array, Array]:
@@ -269,12 +288,11 @@ class Model:
             gradient[self.span["correlations"]] = by_product @ self._by_correlation(vector)
         return gradient
 
-    def jacobian(self, vector: Array) -> sparse.csr_array:
+    def jacobian(self, vector: Array) -> Matrix:
         """(groups x local parameters, vector)"""
         if self.items.factors == 1:
             return self._map
-        block = np.zeros((self.local_size, self.span["correlations"].stop - self.span["correlations"].start))
-        block[self._products] = self._by_correlation(vector)
-        entries = sparse.coo_array(np.tile(block, (self.groups, 1)))
-        position = (entries.coords[0], entries.coords[1] + self.span["correlations"].start)
-        return self._map + sparse.csr_array((entries.data, position), shape=self._map.shape)
+        values = np.tile(self._by_correlation(vector), (self.groups, 1))
+        rows = (self.local_size * np.arange(self.groups)[:, None] + np.r_[self._products]).repeat(values.shape[1])
+        columns = np.tile(np.r_[self.span["correlations"]], len(values))
+        return self._map + assembled(values.ravel(), rows, columns, self._map.shape)

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from itemlens.engines.arrays import Array, Matrix, dense
 from itemlens.engines.design import Design
-from itemlens.engines.irt.estimate import Fit, Solver, sparse_solver
+from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL, FullInformation, ItemwiseInformation, positive_inverse
+from itemlens.engines.irt.steps import Solver, solver_of
 from itemlens.parallel import checkpoint, slices
 
 _MOST_DENSE = 5000
@@ -61,15 +62,14 @@ class Precision:
         return FullInformation(self.fit.point) if self.is_full else ItemwiseInformation(self.fit.point)
 
     @cached_property
-    def _jacobian(self) -> sparse.csr_array:
+    def _jacobian(self) -> Matrix:
         return self.fit.model.jacobian(self.fit.point.vector)
 
     @cached_property
     def _hessian(self) -> Matrix:
         """Minus the objective's second derivative in the whole vector, tied DIF parameters included."""
-        hessian = self._jacobian.T @ (self._local.matrix @ self._jacobian)
-        hessian = sparse.csr_array(hessian + self.fit.model.prior_curvature(self.fit.point.vector))
-        return hessian.toarray() if self.is_full and hessian.shape[0] <= _MOST_DENSE / 2 else hessian
+        hessian = self._local.through(self._jacobian) + self.fit.model.prior_curvature(self.fit.point.vector)
+        return dense(hessian) if self.is_full and hessian.shape[0] <= _MOST_DENSE / 2 else sparse.csr_array(hessian)
 
     @cached_property
     def active(self) -> Array:
@@ -86,7 +86,7 @@ class Precision:
         """Multiplies by the covariance of the estimated parameters."""
         block = self._hessian[self.active][:, self.active]
         if not self.is_full or len(self.active) > _MOST_DENSE:
-            return sparse_solver(block)
+            return solver_of(block)
         try:
             root = np.linalg.inv(np.linalg.cholesky(dense(block)))
             covariance = root.T @ root

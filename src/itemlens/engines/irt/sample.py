@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlens.engines.answers import Answers
-from itemlens.engines.arrays import Array, Matrix, divide, starts
+from itemlens.engines.arrays import Array, Matrix, assembled, divide, starts
 from itemlens.parallel import slices
 
 _KEPT_ENTRIES = 1 << 24
@@ -71,16 +71,20 @@ class Sample:
         ]
 
     @cached_property
-    def to_cells(self) -> sparse.csr_array:
+    def to_cells(self) -> Matrix:
         """As `Answers.to_cells`, with further cells for the ability density: a constant, then each covariate."""
-        items = self.answers.to_cells
-        extra = 1 + self.covariates.shape[1]
-        below = sparse.vstack([items, sparse.csr_array((extra - 1, items.shape[1]))])
-        return sparse.hstack([below, sparse.eye_array(below.shape[0], extra, k=1 - items.shape[0])], format="csr")
+        signs, rows, columns, (indicators, cells) = self.answers.links
+        extra = np.arange(1 + self.covariates.shape[1])
+        entries = (
+            np.append(signs, extra >= 0),
+            np.append(rows, indicators - 1 + extra),
+            np.append(columns, cells + extra),
+        )
+        return assembled(*entries, (indicators + len(extra) - 1, cells + len(extra)))
 
     @cached_property
-    def from_cells(self) -> sparse.csr_array:
-        return self.to_cells.T.tocsr()
+    def from_cells(self) -> Matrix:
+        return self.to_cells.T
 
     @cached_property
     def _kept(self) -> dict[tuple[int, int], Matrix]:
