@@ -70,6 +70,27 @@ def test_mantel_haenszel_decides_where_no_model_fits():
     assert "mh decides, because latent could not be fitted" in " ".join(result.notes)
 
 
+def test_the_total_allows_for_items_that_a_small_sample_misses():
+    covered, found = [], []
+    for seed in range(20):
+        sample = simulated(seed, people=500, gap=0.5, dif_items=4)
+        impact = analyzed(sample, method="latent").impact.row(0, named=True)
+        covered.append(
+            impact["score_difference_low"] <= sample.truth["points"].sum() <= impact["score_difference_high"]
+        )
+        found.append(impact["flagged_items"])
+    assert np.mean(found) < 2
+    assert sum(covered) >= 17
+
+
+def test_anchors_that_the_user_vouches_for_narrow_the_total():
+    sample = simulated(people=500, gap=0.5, dif_items=4)
+    fair = sample.truth.filter(~pl.col("unfair"))["item"].to_list()
+    searched, given = (analyzed(sample, method="latent", anchor=anchor).impact for anchor in (None, fair))
+    widths = [own["score_difference_high"][0] - own["score_difference_low"][0] for own in (searched, given)]
+    assert widths[1] < 0.8 * widths[0]
+
+
 def test_consequences_against_the_truth():
     sample = simulated(people=60_000, items=12, gap=0.5, dif_items=3, dif=1)
     impact = analyzed(sample, cut_score=7).impact.row(0, named=True)

@@ -9,15 +9,15 @@ import numpy as np
 from itemlens.analysis.outcomes import Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.untied import Untied, flagged_mask
 from itemlens.engines.answers import Answers
-from itemlens.engines.arrays import Array, divide
+from itemlens.engines.arrays import Array
+from itemlens.engines.doubt import Shifts, total_quantiles
 from itemlens.engines.inference import critical_value
 from itemlens.errors import FitError
-from itemlens.evidence import DELTA, DELTA_PER_LOGIT, Findings, Table
+from itemlens.evidence import Table
 from itemlens.methods.effects import Effects, overlap
 from itemlens.methods.models import fair_probabilities
 from itemlens.responses import Responses
 
-_MODERATE_LOGITS = DELTA.moderate / DELTA_PER_LOGIT
 _UNINFORMATIVE_SE = 2.0
 _SIDES = np.array([[-1], [1]])
 
@@ -60,36 +60,7 @@ def _interval(untied: Untied, estimate: float, gradient: Array) -> Interval:
     return Interval(float(estimate), float(estimate - margin), float(estimate + margin))
 
 
-def _with_doubt(interval: Interval, untied: Untied, findings: Findings, flagged: Array, exposure: Array) -> Interval:
-    """Widen the interval of a sum over flagged items for the chance that the flags are not quite right.
-
-    Each item's chance of being unfair comes from comparing its shift with those of the flagged items. A tied item
-    that is unfair after all also moves the scale, and with it every untied item's share of the sum.
-    """
-    known = np.isfinite(findings.extras["shift"]) & (findings.extras["shift_se"] < _UNINFORMATIVE_SE)
-    shift, se, points, points_se = (
-        findings.extras[name][known] for name in ("shift", "shift_se", "points", "points_se")
-    )
-    flagged, count = flagged[known], flagged[known].sum()
-    centres = np.append(shift[flagged], [-_MODERATE_LOGITS, _MODERATE_LOGITS])[:, None]
-    spread = np.hypot(se, _MODERATE_LOGITS / 3)
-    if_unfair = np.append(np.ones(count), [0.25, 0.25]) @ np.exp(-(((shift - centres) / spread) ** 2) / 2) / spread
-    if_fair = (len(shift) - count + 0.5) * np.exp(-((shift / se) ** 2) / 2) / se
-    chance = divide(if_unfair, if_unfair + if_fair, 1.0)
-    leverage = exposure[known] * len(shift) / max(len(shift) - count, 1)
-    moved = ((chance - flagged) * points * leverage).sum()
-    variance = (leverage**2 * chance * ((1 - chance) * points**2 + ~flagged * points_se**2)).sum()
-    own_margin = 0.0 if interval.high is None else interval.high - interval.estimate
-    margin = np.hypot(own_margin, critical_value(untied.responses.design_df) * np.sqrt(variance))
-    centre = interval.estimate + moved
-    return Interval(
-        interval.estimate,
-        float(min(centre - margin, interval.estimate)),
-        float(max(centre + margin, interval.estimate)),
-    )
-
-
-def _exposure(responses: Responses) -> Array:
+def exposure_of(responses: Responses) -> Array:
     """The share of people who are given each item, so that totals are those of an average booklet."""
     if responses.forms is not None:
         return (
@@ -169,6 +140,27 @@ class _Comparison:
             by_node[self.focal] @ self.weights, untied.through_items(by_parameter) + untied.through_densities(by_node)
         )
 
+    def score_difference(self, effects: Effects, flagged: Array, vouched: Array, exposure: Array) -> Interval:
+        """The flagged items' sum, in an interval that also allows for items that were missed or wrongly flagged."""
+        fit, extras = self.untied.fit, effects.findings(self.focal - 1).extras
+        plain = _interval(self.untied, *self.total(flagged * exposure))
+        worth = exposure * (self.derivatives[[0, self.focal]].mean(axis=0)[fit.model.items.first[:-1]] @ self.weights)
+        shift, se, is_tied = extras["shift"], extras["shift_se"], ~fit.free[self.focal - 1]
+        shifts = Shifts(shift, se, effects.slopes(self.focal - 1), is_tied, vouched & ~flagged, worth)
+        # What a flagged item costs beyond a shift of its curve stays as it was estimated.
+        beyond_shift = flagged * np.maximum((exposure * extras["points_se"]) ** 2 - (worth * se) ** 2, 0)
+        known, factor = np.isfinite(shift) & (se < _UNINFORMATIVE_SE), fit.model.items.loads.argmax(axis=1)
+        if not known.any():
+            return plain
+        scales = [known & (factor == own) for own in np.unique(factor[known])]
+        low, middle, high = np.transpose(
+            [total_quantiles(Shifts(*(column[own] for column in shifts)), beyond_shift[own].sum()) for own in scales]
+        )
+        centre = plain.estimate + middle.sum() - (worth * shift)[flagged & known].sum()
+        ends = [centre - np.linalg.norm(middle - low), centre + np.linalg.norm(high - middle)]
+        ends += [end for end in plain if end is not None]
+        return Interval(plain.estimate, float(min(ends)), float(max(ends)))
+
     def gaps(self, flagged: Array, exposure: Array) -> tuple[Interval, Interval]:
         """With the flagged items, the points that they give are read as ability, as a total score would read them."""
         untied, pair = self.untied, [0, self.focal]
@@ -187,7 +179,7 @@ class _Comparison:
 def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contrast) -> list[Impact]:
     responses, flagged = contrast.responses, flagged_mask(outcome, contrast)
     grouping = responses.grouping
-    total = float(_exposure(variable.responses) @ variable.responses.answers.top_points)
+    total = float(exposure_of(variable.responses) @ variable.responses.answers.top_points)
     bare = [
         Impact(grouping.name, grouping.labels[0], label, int(own.sum()), total)
         for label, own in zip(grouping.labels[1:], flagged, strict=True)
@@ -196,7 +188,7 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
         untied = Untied.for_flags(outcome, contrast)
     except FitError as error:
         return [replace(impact, note=str(error)) for impact in bare]
-    exposure, cut = _exposure(responses), _cut_in_points(variable, responses)
+    exposure, cut = exposure_of(responses), _cut_in_points(variable, responses)
     scores, derivatives = untied.fit.model.items.expected(untied.parameters, untied.fit.nodes, responses.answers.points)
     impacts, effects = [], Effects(responses, untied.fit, untied.precision.item_estimates)
     for focal, (impact, own) in enumerate(zip(bare, flagged, strict=True), 1):
@@ -204,10 +196,8 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
             impacts.append(replace(impact, note="There are too few people."))
             continue
         comparison = _Comparison(untied, focal, scores, derivatives)
-        gained, points = (
-            _interval(untied, *comparison.total(own * exposure)),
-            comparison.difference @ comparison.weights,
-        )
+        points = comparison.difference @ comparison.weights
+        vouched = contrast.anchors.mask[focal - 1] & (contrast.anchors.ending == "given")
         with_flagged, without = comparison.gaps(own, exposure)
         rates = [
             None if cut is None else _pass_rate(untied, label, flagged.max(axis=0), derivatives, cut)
@@ -218,7 +208,7 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
                 impact,
                 gap_with_flagged=with_flagged,
                 gap_without_flagged=without,
-                score_difference=_with_doubt(gained, untied, effects.findings(focal - 1), own, exposure),
+                score_difference=comparison.score_difference(effects, own, vouched, exposure),
                 item_points={responses.items[item]: float(points[item]) for item in np.flatnonzero(own)},
                 pass_reference=rates[0],
                 pass_focal=rates[1],

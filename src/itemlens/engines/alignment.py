@@ -29,11 +29,16 @@ def fewest_anchors(items: int) -> int:
     return min(max(2, -(-items // 5)), items)
 
 
+def anchor_precision(se: Array, slope: Array, anchor: Array) -> tuple[Array, Array]:
+    """What each item tells of the scale, and the share of all that is known of it that the other items tell."""
+    precision = anchor * (slope / se) ** 2
+    return precision, 1 - np.minimum(divide(precision, precision.sum()), 0.5)
+
+
 def align(shift: Array, se: Array, slope: Array, anchor: Array) -> Alignment:
     """`shift` and `se` compare each item with the other items of the current `anchor` set."""
     items = len(shift)
-    precision = anchor * (slope / se) ** 2
-    others = 1 - np.minimum(divide(precision, precision.sum()), 0.5)
+    others = anchor_precision(se, slope, anchor)[1]
     shift, se = shift * others, np.sqrt(se**2 * others + _TOLERATED_LOGITS**2)
     implied = divide(shift, slope)[np.abs(slope) > 0.25 * np.median(np.abs(slope))]
     if not len(implied):

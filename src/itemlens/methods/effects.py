@@ -93,6 +93,18 @@ class Effects:
         sizes = self.responses.grouping.sizes[pair]
         return scores[1] - scores[0], np.tensordot(sizes[::-1] / sizes.sum(), derivatives, 1)
 
+    def slopes(self, comparison: int) -> Array:
+        """(items,) logits for each unit of ability. A bent curve's is its slope where both groups have people."""
+        items, nodes, pair = self.fit.model.items, self.fit.nodes, [0, comparison + 1]
+        midway, common = (
+            self.parameters[pair].mean(axis=0),
+            overlap(self.densities[pair], self.responses.grouping.sizes[pair]),
+        )
+        weights, nudge = items.predictor_information(midway, nodes) * common, 1e-3 * self.fit.model.measured
+        by_term = (items.basis(nodes + nudge) - items.basis(nodes - nudge)) / 2e-3
+        rises = (midway * (items.term_of > 0))[:, None] * by_term[items.term_of] * weights[items.item_of]
+        return np.bincount(items.item_of, rises.sum(axis=1)) / np.maximum(weights.sum(axis=1), 1e-300)
+
     def findings(self, comparison: int) -> Findings:
         """Effects, patterns and, as extras, the three tests. The caller chooses the row's test."""
         responses, model, nodes = self.responses, self.fit.model, self.fit.nodes

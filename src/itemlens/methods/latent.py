@@ -11,7 +11,7 @@ from itemlens.engines.inference import adjusted, uniform_or_any
 from itemlens.errors import listing
 from itemlens.evidence import Evidence, Findings
 from itemlens.methods.base import Feature, Method, Run
-from itemlens.methods.effects import Effects, overlap, recorded_test
+from itemlens.methods.effects import Effects, recorded_test
 from itemlens.methods.mantel_haenszel import MantelHaenszel
 from itemlens.methods.models import FLEXIBLE, ModelSpec, converged, model_notes
 from itemlens.methods.themes import with_theme
@@ -32,17 +32,7 @@ def _set_combined_test(findings: Findings) -> None:
 
 def _proposed_anchor(effects: Effects, comparison: int, findings: Findings, anchor: Array) -> tuple[Array, Array]:
     """The items that agree on one scale, and a rival set that fits about as well (empty if there is none)."""
-    responses, items, pair = effects.responses, effects.fit.model.items, [0, comparison + 1]
-    # A bent curve's slope differs along the scale; what counts is its slope where both groups have people.
-    nodes, midway = effects.fit.nodes, effects.parameters[pair].mean(axis=0)
-    weights = items.predictor_information(midway, nodes) * overlap(
-        effects.densities[pair], responses.grouping.sizes[pair]
-    )
-    nudge = 1e-3 * effects.fit.model.measured
-    by_term = (items.basis(nodes + nudge) - items.basis(nodes - nudge)) / 2e-3
-    rises = (midway * (items.term_of > 0))[:, None] * by_term[items.term_of] * weights[items.item_of]
-    slope = np.bincount(items.item_of, rises.sum(axis=1)) / np.maximum(weights.sum(axis=1), 1e-300)
-
+    responses, items, slope = effects.responses, effects.fit.model.items, effects.slopes(comparison)
     bounds = np.array([scale.moderate for scale in findings.scale])
     bent = (adjusted(findings.extras["non_uniform_p"], "bh") < _NON_UNIFORM_LEVEL) & (
         findings.unsigned - np.abs(findings.effect) > _TOLERATED_SHARE * bounds

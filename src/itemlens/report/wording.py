@@ -208,8 +208,8 @@ class Narrator:
             ]
         else:
             sentences = [
-                f"With no item flagged, {focal} and {reference} can expect the same total at equal {self.measure} "
-                f"({interval} points, {out_of})."
+                f"With no item flagged, the totals of {focal} and {reference} show no difference at equal "
+                f"{self.measure} ({interval} points, {out_of}, which allows for items that may have been missed)."
             ]
         counting, without = impact.gap_with_flagged.estimate, impact.gap_without_flagged.estimate
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from itemlens.analysis.decisions import Row
 from itemlens.analysis.fitting import calibrate
-from itemlens.analysis.impact import impacts_of
+from itemlens.analysis.impact import exposure_of, impacts_of
 from itemlens.analysis.outcomes import MethodOutcome, VariableOutcome
 from itemlens.analysis.run import analyse
 from itemlens.errors import InputError
@@ -84,7 +84,10 @@ def _scored(variable: VariableOutcome, outcome: MethodOutcome, data: Simulated, 
     rows, name = [row for row in outcome.pairwise if row.testable], f"{outcome.label} {step.label}".strip()
     tallies = _rates(rows, unfair, alpha) | _accuracy(rows, data, unfair, bool(variable.responses.is_binary.all()))
     tallies["band_coverage"] = _band_coverage(outcome, data, variable.responses.ability is None)
-    true_total = np.sum(data.truth.get("points", math.nan))
+    true_points = dict(zip(data.truth["item"], data.truth.get("points", ()), strict=False))
+    true_total = exposure_of(variable.responses) @ [
+        true_points.get(item, math.nan) for item in variable.responses.items
+    ]
     if step.score_difference and outcome is variable.deciding and math.isfinite(true_total):
         found = [impact.score_difference for impact in impacts_of(variable) if impact.score_difference]
         tallies["score_coverage"] = _tally((own.low or 0) <= true_total <= (own.high or 0) for own in found)

@@ -114,7 +114,7 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
         promise = float(gradient @ direction)
         # EM's step can understate what is left to gain, so one small promise is not yet convergence.
         settled = settled + 1 if promise < tolerance else 0
-        if settled > (0 if solver else 1) or promise < min(tolerance, _NOTHING_LEFT):
+        if settled > (0 if solver else 2) or promise < min(tolerance, _NOTHING_LEFT):
             return Fit(point, free, True, step)
         following = _line_search(point, active, direction, promise)
         if following is None:
