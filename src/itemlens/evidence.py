@@ -102,14 +102,15 @@ class Findings:
         for column in self.extras.values():
             column[where] = np.nan
 
-    def widened(self, kept: Array) -> "Findings":
-        """These findings in the places where `kept` is true, and blanks between them."""
-        wide = Findings.blank(len(kept))
-        for name in _COLUMNS:
-            getattr(wide, name)[kept] = getattr(self, name)
-        for name, column in self.extras.items():
-            wide.extras[name] = np.full(len(kept), np.nan)
-            wide.extras[name][kept] = column
+    @classmethod
+    def placed(cls, parts: "Sequence[tuple[Array, Findings]]") -> "Findings":
+        """Each part's findings in the places where its mask is true, and blanks between them."""
+        wide = cls.blank(len(parts[0][0]))
+        for kept, part in parts:
+            for name in _COLUMNS:
+                getattr(wide, name)[kept] = getattr(part, name)
+            for name, column in part.extras.items():
+                wide.extras.setdefault(name, np.full(len(kept), np.nan))[kept] = column
         return wide
 
 

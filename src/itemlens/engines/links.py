@@ -48,8 +48,13 @@ def graded_start(counts: Array, stretch: Array | float = 1.0) -> tuple[Array, Ar
 
 def graded(z: Array, shape: Array) -> Response:
     """Cumulative logits. With two categories this is the plain logistic curve."""
-    categories = shape.shape[-1] + 2
-    logits = z[..., None, :] + graded_offsets(shape)[..., None]
+    return graded_by_point(z, shape[..., None])
+
+
+def graded_by_point(z: Array, shape: Array) -> Response:
+    """As `graded`, with shapes that may differ from point to point: (..., shapes, points)."""
+    categories = shape.shape[-2] + 2
+    logits = z[..., None, :] + np.swapaxes(graded_offsets(np.swapaxes(shape, -1, -2)), -1, -2)
     log_above = _log_sigmoid(logits)
     above = np.exp(log_above)
     # P(k) = P(at least k) P(at most k) (1 - exp(-gap)), a product that loses no digits in the tails.
@@ -62,10 +67,10 @@ def graded(z: Array, shape: Array) -> Response:
     by_shape = np.zeros((*log_p.shape, categories - 2))
     gaps = _gaps(shape)
     for k in range(1, categories - 1):
-        gap = gaps[..., k - 1, None]
+        gap = gaps[..., k - 1, :]
         log_p[..., k, :] += np.log(-np.expm1(-gap))
         by_shape[..., k, :, k - 1] = gap * (above[..., k, :] + 1 / np.expm1(gap))
-        by_shape[..., k + 1 :, :, k - 1] = -gap[..., None] * by_predictor[..., k + 1 :, :]
+        by_shape[..., k + 1 :, :, k - 1] = -gap[..., None, :] * by_predictor[..., k + 1 :, :]
     return Response(log_p, by_predictor, by_shape)
 
 

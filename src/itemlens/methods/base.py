@@ -116,7 +116,7 @@ class PairwiseMethod(Method):
             if responses.grouping.comparisons == 1:
                 raise
             return Evidence((Findings.blank(len(kept), str(error)),))
-        return replace(evidence, comparisons=(evidence.comparisons[0].widened(kept),))
+        return replace(evidence, comparisons=(Findings.placed([(kept, evidence.comparisons[0])]),))
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         results = {}

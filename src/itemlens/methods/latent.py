@@ -13,14 +13,23 @@ from itemlens.evidence import Evidence, Findings
 from itemlens.methods.base import Feature, Method, Run
 from itemlens.methods.effects import Effects, recorded_test
 from itemlens.methods.mantel_haenszel import MantelHaenszel
-from itemlens.methods.models import FLEXIBLE, ModelSpec, converged, model_notes
+from itemlens.methods.models import FEWEST_ITEMS, FLEXIBLE, ModelSpec, converged, model_notes
 from itemlens.methods.themes import with_theme
 from itemlens.options import option
 from itemlens.responses import Responses
 
+_MOST_JOINT_FACTORS = 3
 _NON_UNIFORM_LEVEL = 0.02
 _TOLERATED_SHARE = 0.25
 """An anchor may vary by this share of a moderate effect, however significant that is."""
+
+
+def _is_tested_by_scale(responses: Responses) -> bool:
+    """An integral over many factors is slow and rough, and scales that share no item are as validly tested apart."""
+    loads = responses.loads
+    return (
+        loads.shape[1] > _MOST_JOINT_FACTORS and loads.sum() == len(loads) and loads.sum(axis=0).min() >= FEWEST_ITEMS
+    )
 
 
 def _set_combined_test(findings: Findings) -> None:
@@ -70,10 +79,34 @@ class Latent(Method):
         return MantelHaenszel()
 
     def model(self, responses: Responses) -> ModelSpec:
+        if _is_tested_by_scale(responses):  # this one is only for curves and consequences
+            return ModelSpec("plain", covariates="curved")
         return with_theme(responses, FLEXIBLE) if self.curves == "flexible" else ModelSpec("plain", covariates="curved")
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        return responses.remember((self, anchor.tobytes()), lambda: self._evidence(responses, anchor))
+        compute = self._by_scale if _is_tested_by_scale(responses) else self._evidence
+        return responses.remember((self, anchor.tobytes()), lambda: compute(responses, anchor))
+
+    def _by_scale(self, responses: Responses, anchor: Array) -> Evidence:
+        scales = responses.remember("scales", lambda: [responses.select(items) for items in responses.loads.T])
+        parts = [
+            (items, self._evidence(own, anchor[:, items])) for items, own in zip(responses.loads.T, scales, strict=True)
+        ]
+        comparisons = [
+            Findings.placed([(items, part.comparisons[k]) for items, part in parts]) for k in range(len(anchor))
+        ]
+        across = [(items, part.omnibus) for items, part in parts if part.omnibus]
+        proposed = np.zeros_like(anchor)
+        for items, part in parts:
+            proposed[:, items] = part.anchor
+        notes = ["Each scale is tested on its own items.", *(note for _, part in parts for note in part.notes)]
+        return Evidence(
+            tuple(comparisons),
+            Findings.placed(across) if across else None,
+            notes=tuple(dict.fromkeys(notes)),
+            anchor=proposed,
+            anchor_notes=tuple(note for _, part in parts for note in part.anchor_notes),
+        )
 
     def _evidence(self, responses: Responses, anchor: Array) -> Evidence:
         precision = converged(responses, self.model(responses), ~anchor & responses.comparable)

@@ -37,7 +37,7 @@ def readable(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[
             columns[f"{stem}_{step + 1}" if numbered else stem] = np.full(shape, np.nan)
     for kind in items.kinds:
         own = parameters[..., kind.parameters]
-        first, shapes = own[..., :1], own[..., kind.terms.shape[1] :]
+        first, shapes = own[..., :1], own[..., kind.shapes]
         if kind.family == "gpcm":
             intercepts: Array = (first * np.arange(kind.cells.shape[1]) + partial_credit_offsets(shapes))[..., 1:]
             steps = np.diff(intercepts, axis=-1, prepend=0)

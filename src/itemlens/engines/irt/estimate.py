@@ -99,10 +99,11 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
     history: deque[tuple[Array, Array]] = deque(maxlen=25)
     solve, settled, is_fresh = solver, 0, False
     is_small = point.likelihood.sample.answers.items <= MOST_ITEMS_IN_FULL and len(active) <= _MOST_FOR_NEWTON
+    patience = 40 if model.items.factors < 4 else 120  # Newton's steps are far dearer over thousands of nodes
     for step in range(_MOST_STEPS):
         checkpoint()
         announce("Fitting the item response model")
-        if step % 40 == 39 and is_small:
+        if step % patience == patience - 1 and is_small:
             solve = solver = newton_solver(point, active)
             history.clear()
         elif solve is None or (

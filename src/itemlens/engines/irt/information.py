@@ -101,9 +101,15 @@ def _products(marks: Array, nodes: Array, near: Array, total: Array) -> None:
     """Add marks' diag(weighted posterior at the node) marks to `total`, for each of some nodes."""
     rows, width = marks.shape
     if width * 4 < len(nodes):
-        for part in slices(rows, _SCRATCH // width**2):
-            pairs = (marks[part, :, None] * marks[part, None, :]).reshape(-1, width**2)
-            total[nodes] += (near[part].T @ pairs).reshape(-1, width, width)
+        first, second = np.triu_indices(width)
+        halves = sum(
+            near[part].T @ (marks[part, first] * marks[part, second])
+            for part in slices(rows, 16 * _SCRATCH // len(first))
+        )
+        place = np.empty((width, width), np.intp)
+        place[first, second] = place[second, first] = np.arange(len(first))
+        for node, half in zip(nodes, np.asarray(halves), strict=True):
+            total[node] += half[place]
         return
     # People of similar scores have similar posteriors, which a few shapes span; that is several times fewer products.
     sizes, shapes = np.linalg.eigh(near.T @ near)
@@ -162,6 +168,15 @@ class FullInformation:
             ),
         ]
 
+    @property
+    def _pieces(self) -> list[list[tuple[int, slice]]]:
+        """Over many nodes, each block and each piece has a great fixed cost, so both are fewer."""
+        likelihood = self.point.likelihood
+        if likelihood.model.items.factors < 3:
+            return likelihood.pieces
+        blocks = likelihood.sample.blocks(8 * _SCRATCH // len(likelihood.grid.nodes))
+        return [blocks[part] for part in slices(len(blocks), -(-len(blocks) // (2 * round(len(blocks) ** 0.25))))]
+
     def _missing(self, piece: list[tuple[int, slice]]) -> list[tuple[int, Array]]:
         nodes, losses = self.point.table.shape[2], []
         for group in sorted({group for group, _ in piece}):
@@ -184,7 +199,7 @@ class FullInformation:
         for kind, curvature in zip(model.items.kinds, _curvatures(self.point), strict=True):
             blocks[:, kind.parameters[:, :, None], kind.parameters[:, None, :]] = curvature
         assert self._derivatives  # built once, before the threads need it
-        for losses in thread_map(self._missing, self.point.likelihood.pieces, "Measuring the model's precision"):
+        for losses in thread_map(self._missing, self._pieces, "Measuring the model's precision"):
             for group, loss in losses:
                 blocks[group] -= loss
         return (blocks + np.swapaxes(blocks, 1, 2)) / 2

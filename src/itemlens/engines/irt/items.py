@@ -1,6 +1,7 @@
 """The items of a model: where each one's parameters lie in a flat vector, and the curves that they give.
 
-An item's parameters are its intercept, a slope for each factor that it loads on, its bends, then its shapes.
+An item's parameters are its intercept, a slope for each factor that it loads on, its bends, its shapes, then
+the terms by which each shape varies with ability.
 """
 
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from itemlens.engines.arrays import Array, starts
-from itemlens.engines.links import LINKS, Family, Response
+from itemlens.engines.links import LINKS, Family, Response, graded_by_point
 from itemlens.engines.splines import bends
 
-INTERCEPT, SLOPE, BEND, SHAPE, GUESS = range(5)
+INTERCEPT, SLOPE, BEND, SHAPE, GUESS, GAP_TERM = range(6)
 
 
 def basis_of(ability: Array, bend_count: int) -> Array:
@@ -29,29 +30,46 @@ class Kind:
     items: Array
     terms: Array
     """(items, terms) columns of the basis."""
+    gap_terms: Array
+    """(items, gap terms) the columns of the basis with which the gaps between thresholds vary."""
     parameters: Array
-    """(items, terms + shapes) positions in the parameter vector."""
+    """(items, terms + shapes + shapes x gap terms) positions in the parameter vector."""
     cells: Array
     """(items, categories)"""
+
+    @cached_property
+    def shapes(self) -> slice:
+        count = (self.parameters.shape[1] - self.terms.shape[1]) // (1 + self.gap_terms.shape[1])
+        return slice(self.terms.shape[1], self.terms.shape[1] + count)
 
     def respond(self, parameters: Array, basis: Array) -> Response:
         """Curves for (..., all parameters), laid out as (..., items, categories, points)."""
         own = parameters[..., self.parameters]
-        count = self.terms.shape[1]
-        z = (own[..., None, :count] @ basis[self.terms])[..., 0, :]
-        return LINKS[self.family](z, own[..., count:])
+        z, shape = (own[..., None, : self.shapes.start] @ basis[self.terms])[..., 0, :], own[..., self.shapes]
+        if not self.gap_terms.size:
+            return LINKS[self.family](z, shape)
+        changes = own[..., self.shapes.stop :].reshape(*shape.shape, -1) @ basis[self.gap_terms]
+        return graded_by_point(z, shape[..., None] + changes)
 
     def gradient(self, response: Response, basis: Array, counts: Array) -> Array:
         """The derivative of sum(counts * log_p), as (..., items, own parameters)."""
         by_term = (basis[self.terms] @ (counts * response.by_predictor).sum(axis=-2)[..., None])[..., 0]
-        flat = counts.reshape(*counts.shape[:-2], 1, -1)
-        by_shape = flat @ response.by_shape.reshape(*flat.shape[:-2], flat.shape[-1], response.by_shape.shape[-1])
-        return np.concatenate([by_term, by_shape[..., 0, :]], axis=-1)
+        if not response.by_shape.size:
+            return by_term
+        by_shape = np.einsum("...cn,...cns->...sn", counts, response.by_shape)
+        by_gap_term = by_shape @ np.swapaxes(basis[self.gap_terms], 1, 2)
+        return np.concatenate([by_term, by_shape.sum(axis=-1), by_gap_term.reshape(*by_term.shape[:-1], -1)], axis=-1)
 
     def derivatives(self, response: Response, basis: Array) -> Array:
         """The derivative of log_p, as (..., items, categories, points, own parameters)."""
-        by_term = response.by_predictor[..., None] * basis[self.terms].transpose(0, 2, 1)[:, None]
-        return np.concatenate([by_term, response.by_shape], axis=-1)
+        derivatives = np.empty((*response.log_p.shape, self.parameters.shape[1]))
+        by_term = derivatives[..., : self.shapes.start]
+        np.multiply(response.by_predictor[..., None], basis[self.terms].transpose(0, 2, 1)[:, None], out=by_term)
+        derivatives[..., self.shapes] = response.by_shape
+        for place, term in enumerate(self.gap_terms.T):
+            by_gap_term = derivatives[..., self.shapes.stop + place :: self.gap_terms.shape[1]]
+            np.multiply(response.by_shape, basis[term][:, None, :, None], out=by_gap_term)
+        return derivatives
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +80,9 @@ class Items:
     """(items, factors) true where the item loads on the factor."""
     bends: int = 0
     """Curved terms for each factor of an item."""
+    gap_terms: int = 0
+    """The terms of a graded item's first factor, from its line on, with which each gap between thresholds varies.
+    Without them the curves of categories are parallel, as those of partial credit items are not."""
 
     @property
     def factors(self) -> int:
@@ -74,7 +95,7 @@ class Items:
     @cached_property
     def first(self) -> Array:
         """Where each item's parameters begin, and where the last item's end."""
-        return starts(1 + self.loads.sum(axis=1) * (1 + self.bends) + self._shapes)
+        return starts(1 + self.loads.sum(axis=1) * (1 + self.bends) + self._shapes * (1 + self.gap_terms))
 
     @property
     def size(self) -> int:
@@ -95,8 +116,10 @@ class Items:
             factors = np.nonzero(self.loads[items])[1].reshape(len(items), -1)
             orders = [1 + order * self.factors + factors for order in range(1 + self.bends)]
             terms = np.column_stack([np.zeros(len(items), int), *orders])
-            parameters = self.first[items, None] + np.arange(terms.shape[1] + self._shapes[items[0]])
-            kinds.append(Kind(family, items, terms, parameters, first_cell[items, None] + np.arange(categories)))
+            gap_terms = 1 + factors[:, :1] + self.factors * np.arange(self.gap_terms * (categories > 2))
+            parameters = self.first[items, None] + np.arange(self.first[items[0] + 1] - self.first[items[0]])
+            cells = first_cell[items, None] + np.arange(categories)
+            kinds.append(Kind(family, items, terms, gap_terms, parameters, cells))
         return tuple(kinds)
 
     @cached_property
@@ -109,11 +132,11 @@ class Items:
 
     @cached_property
     def role(self) -> Array:
-        guesses = (np.array(self.families) == "3pl")[self.item_of]
-        terms = self.term_of
-        return np.select(
-            [terms == 0, terms > self.factors, terms > 0, guesses], [INTERCEPT, BEND, SLOPE, GUESS], default=SHAPE
-        )
+        roles = np.where(self.term_of > self.factors, BEND, np.where(self.term_of > 0, SLOPE, INTERCEPT))
+        for kind in self.kinds:
+            roles[kind.parameters[:, kind.shapes]] = GUESS if kind.family == "3pl" else SHAPE
+            roles[kind.parameters[:, kind.shapes.stop :]] = GAP_TERM
+        return roles
 
     def basis(self, ability: Array) -> Array:
         """(terms, points) at (points, factors) abilities."""

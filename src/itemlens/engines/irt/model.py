@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itemlens.engines.arrays import Array, Matrix, assembled, block_diagonal, diagonal, starts
-from itemlens.engines.irt.items import BEND, GUESS, INTERCEPT, SHAPE, SLOPE, Items
+from itemlens.engines.irt.items import BEND, GAP_TERM, GUESS, INTERCEPT, SHAPE, SLOPE, Items
 from itemlens.engines.splines import bends
 
 
@@ -24,6 +24,7 @@ class Priors:
     slope: float = 30.0
     shape: float = 100.0
     item_bends: tuple[float, ...] = ()
+    gap_terms: tuple[float, ...] = ()
     density_bends: tuple[float, ...] = ()
     density: float = 30.0
     variance: float = 30.0
@@ -127,9 +128,10 @@ class Model:
 
         guess_sd = GUESS_PRIOR[1] if self.known_guessing is None else 1e-4
         by_role = {INTERCEPT: priors.intercept, SLOPE: priors.slope, SHAPE: priors.shape, GUESS: guess_sd}
-        item_sd = np.array([by_role.get(role, 0.0) for role in range(5)])[items.role]
+        item_sd = np.array([by_role.get(role, 0.0) for role in range(GAP_TERM + 1)])[items.role]
         curved = items.role == BEND
         item_sd[curved] = np.array(priors.item_bends)[(items.term_of[curved] - 1) // factors - 1]
+        item_sd[items.role == GAP_TERM] = np.resize(priors.gap_terms, (items.role == GAP_TERM).sum())
         common_sd = np.empty(self.item_column.max() + 1)
         common_sd[self.item_column] = item_sd
 

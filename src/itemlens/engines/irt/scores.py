@@ -37,7 +37,7 @@ def _answer_terms(fit: Fit, group: int, codes: Array, ability: Array, warm: bool
     score, information, skew = np.zeros((3, *codes.T.shape))
     for kind in items.kinds:
         own = local[kind.parameters]
-        z, shape = own[:, :1] + slopes[kind.items] @ ability.T, own[:, kind.terms.shape[1] :]
+        z, shape = own[:, :1] + slopes[kind.items] @ ability.T, own[:, kind.shapes]
         response, chosen = LINKS[kind.family](z, shape), codes.T[kind.items]
         p, by_z = np.exp(response.log_p) * (chosen > 0)[:, None], response.by_predictor
         score[kind.items] = np.take_along_axis(by_z, np.maximum(chosen - 1, 0)[:, None], 1)[:, 0] * (chosen > 0)

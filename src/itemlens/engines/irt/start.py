@@ -35,7 +35,7 @@ def starting_vector(model: Model, sample: Sample, free: Array) -> Array:
     for kind in items.kinds:
         counts = answers.cell_counts[kind.cells]
         intercept, gaps = graded_start(counts, np.sqrt(1 + slope[kind.items, None] ** 2 / 2.9))
-        shapes = kind.parameters[:, kind.terms.shape[1] :]
+        shapes = kind.parameters[:, kind.shapes]
         if kind.family == "gpcm":
             log_odds = np.log((counts + 0.5) / (counts[:, :1] + 0.5))
             intercept = log_odds[:, 1]
