@@ -209,7 +209,9 @@ class Calibration:
         elif self.responses.groupings or self.responses.covariates:
             notes.append("M2 and the indices from it are those of the same items in one group, without covariates.")
         if not self.precision.is_full:
-            notes.append("With this many items, each item's standard errors take the other items' parameters as known.")
+            notes.append(
+                "With this many items, standard errors allow for the other items only through the ability scale."
+            )
         return notes
 
     def tables(self) -> dict[str, Table]:

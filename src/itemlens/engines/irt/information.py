@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, assembled, block_diagonal, dense, spread_over
-from itemlens.engines.irt.items import SLOPE
+from itemlens.engines.arrays import Array, Matrix, assembled, dense, spread_over
+from itemlens.engines.irt.complete import curvatures
 from itemlens.engines.irt.likelihood import Point
 from itemlens.parallel import slices, thread_map
 
@@ -27,29 +27,6 @@ def positive_inverse(matrix: Array, floor: float) -> Array:
     """
     values, vectors = np.linalg.eigh(matrix)
     return (vectors / np.maximum(np.abs(values), floor)) @ vectors.T
-
-
-def _curvatures(point: Point) -> list[Array]:
-    """For each kind, minus the second derivative of the expected complete-data log-likelihood."""
-    likelihood, blocks, step = point.likelihood, [], 1e-5
-    for index, kind in enumerate(likelihood.model.items.kinds):
-        counts = point.counts[:, kind.cells]
-        if kind.family != "3pl" and kind.cells.shape[1] == 2:
-            terms = likelihood.basis[kind.terms]
-            weight = counts.sum(axis=2) * np.exp(point.responses[index].log_p.sum(axis=2))
-            blocks.append((terms * weight[:, :, None]) @ np.swapaxes(terms, 1, 2))
-            continue
-        columns = []
-        for position in kind.parameters.T:
-            nudge = np.zeros(likelihood.model.local_size)
-            nudge[position] = step
-            below, above = (
-                kind.gradient(kind.respond(point.local + sign * nudge, likelihood.basis), likelihood.basis, counts)
-                for sign in (-1, 1)
-            )
-            columns.append((below - above) / (2 * step))
-        blocks.append(np.stack(columns, axis=-1))
-    return blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,10 +104,6 @@ class FullInformation:
 
     point: Point
 
-    @property
-    def gradient(self) -> Array:
-        return self.point.local_gradient
-
     @cached_property
     def _derivatives(self) -> list[tuple[_Derivatives, _Derivatives]]:
         """For each group, those of the joint density of answers and ability, and those of ability alone."""
@@ -196,7 +169,7 @@ class FullInformation:
         """(groups, local, local)"""
         model = self.point.likelihood.model
         blocks = np.zeros((model.groups, model.local_size, model.local_size))
-        for kind, curvature in zip(model.items.kinds, _curvatures(self.point), strict=True):
+        for kind, curvature in zip(model.items.kinds, curvatures(self.point), strict=True):
             blocks[:, kind.parameters[:, :, None], kind.parameters[:, None, :]] = curvature
         assert self._derivatives  # built once, before the threads need it
         for losses in thread_map(self._missing, self._pieces, "Measuring the model's precision"):
@@ -229,87 +202,3 @@ class FullInformation:
 def _weighted_squares(scores: Array, weights: Array) -> Array:
     scaled = scores * np.sqrt(weights)[:, None]
     return scaled.T @ scaled
-
-
-@dataclass(frozen=True, eq=False)
-class ItemwiseInformation:
-    """For long tests and item banks, where the full matrix would not fit in memory.
-
-    Two items' parameters are then nearly independent except through the ability scale. Each item keeps its exact
-    block, and the linear and square terms of a group's density stand for a shift and a stretch of all its items.
-    """
-
-    point: Point
-
-    @cached_property
-    def _linking(self) -> list[sparse.csr_array]:
-        """For each group, (local, local): what each local parameter does to the item parameters."""
-        model = self.point.likelihood.model
-        items, slopes = model.items, np.flatnonzero(model.items.role == SLOPE)
-        factor = items.term_of[slopes] - 1
-        squares = np.flatnonzero(np.equal(*np.triu_indices(items.factors)))
-        rows = np.concatenate([np.arange(items.size), items.first[items.item_of[slopes]], slopes])
-        columns = np.concatenate(
-            [np.arange(items.size), items.size + factor, items.size + items.factors + squares[factor]]
-        )
-        return [
-            sparse.csr_array(
-                (np.concatenate([np.ones(items.size), local[slopes], local[slopes]]), (rows, columns)),
-                shape=(model.local_size,) * 2,
-            )
-            for local in self.point.local
-        ]
-
-    @cached_property
-    def gradient(self) -> Array:
-        return np.stack([own @ link for own, link in zip(self.point.local_gradient, self._linking, strict=True)])
-
-    def _cell_scores(self, group: int, rows: slice) -> Iterator[tuple[int, int, Array, Array]]:
-        """Each cell's kind, its item's place in the kind, the rows that chose it, and their scores."""
-        sample, kinds = self.point.likelihood.sample, self.point.likelihood.model.items.kinds
-        place = {
-            cell: (index, item, category)
-            for index, kind in enumerate(kinds)
-            for (item, category), cell in np.ndenumerate(kind.cells)
-        }
-        parts = [
-            slice(rows.start + part.start, rows.start + part.stop) for part in slices(rows.stop - rows.start, 4096)
-        ]
-        posterior = np.vstack([self.point.posterior(group, sample.indicators(part))[0] for part in parts])
-        for cell, chose in sample.answers.take(rows).rows_by_cell():
-            index, item, category = place[cell]
-            yield index, item, chose, posterior[chose] @ self.point.derivatives[index][group, item, category]
-
-    @cached_property
-    def _blocks(self) -> list[tuple[int, slice]]:
-        return self.point.likelihood.sample.blocks(1 << 15)
-
-    def through(self, jacobian: Matrix) -> Matrix:
-        model, weights = self.point.likelihood.model, self.point.likelihood.sample.weights
-        blocks = [c - s for c, s in zip(_curvatures(self.point), self.point.score_squares(), strict=True)]
-
-        def squares(block: tuple[int, slice]) -> list[Array]:
-            sums = [np.zeros_like(kind[0]) for kind in blocks]
-            for index, item, chose, scores in self._cell_scores(*block):
-                sums[index][item] += scores.T @ (scores * weights[block[1]][chose, None])
-            return sums
-
-        stage = "Measuring the model's precision"
-        for (group, _), sums in zip(self._blocks, thread_map(squares, self._blocks, stage), strict=True):
-            for kind, added in zip(blocks, sums, strict=True):
-                kind[group] += added
-        own = block_diagonal([kind.parameters for kind in model.items.kinds], blocks, model.local_size)
-        linking = sparse.block_diag(self._linking, format="csr") @ jacobian
-        return linking.T @ own @ linking
-
-    def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
-        model = self.point.likelihood.model
-        for group, rows in self._blocks:
-            people, parameters, values = [], [], []
-            for index, item, chose, scores in self._cell_scores(group, rows):
-                people.append(np.repeat(chose, scores.shape[1]))
-                parameters.append(np.tile(model.items.kinds[index].parameters[item], len(chose)))
-                values.append(scores.ravel())
-            entries = np.concatenate(values), (np.concatenate(people), np.concatenate(parameters))
-            own = sparse.csr_array(entries, shape=(rows.stop - rows.start, model.local_size))
-            yield group, rows, own @ self._linking[group]

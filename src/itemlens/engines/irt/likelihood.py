@@ -247,13 +247,10 @@ class Point:
         gradient[:, likelihood.model.items.size :] = np.hstack([excess[:, 0] @ likelihood.density_terms.T, tilts])
         return gradient
 
-    def pulled_back(self, local_gradient: Array) -> Array:
-        """The objective's gradient in the vector, given the log-likelihood's in the local parameters."""
-        return self.likelihood.model.pull_back(self.vector, local_gradient) + self._log_prior[1]
-
     @cached_property
     def gradient(self) -> Array:
-        return self.pulled_back(self.local_gradient)
+        """The objective's, in the vector."""
+        return self.likelihood.model.pull_back(self.vector, self.local_gradient) + self._log_prior[1]
 
     @cached_property
     def derivatives(self) -> list[Array]:

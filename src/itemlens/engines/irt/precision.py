@@ -10,7 +10,8 @@ from scipy import sparse
 from itemlens.engines.arrays import Array, Matrix, dense
 from itemlens.engines.design import Design
 from itemlens.engines.irt.estimate import Fit
-from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL, FullInformation, ItemwiseInformation, positive_inverse
+from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL, FullInformation, positive_inverse
+from itemlens.engines.irt.itemwise import ItemwiseInformation
 from itemlens.engines.irt.steps import Solver, solver_of
 from itemlens.parallel import checkpoint, slices
 
@@ -63,12 +64,19 @@ class Precision:
 
     @cached_property
     def _jacobian(self) -> Matrix:
-        return self.fit.model.jacobian(self.fit.point.vector)
+        """Of the local parameters in the unknowns: the vector, then any warps."""
+        jacobian = self.fit.model.jacobian(self.fit.point.vector)
+        if isinstance(self._local, FullInformation):
+            return jacobian
+        return sparse.hstack([sparse.csr_array(jacobian), self._local.warps[0]], format="csr")
 
     @cached_property
     def _hessian(self) -> Matrix:
-        """Minus the objective's second derivative in the whole vector, tied DIF parameters included."""
-        hessian = self._local.through(self._jacobian) + self.fit.model.prior_curvature(self.fit.point.vector)
+        """Minus the objective's second derivative in all unknowns, tied DIF parameters included."""
+        prior = self.fit.model.prior_curvature(self.fit.point.vector)
+        if isinstance(self._local, ItemwiseInformation):
+            prior = sparse.block_diag([sparse.csr_array(prior), self._local.warps[1]], format="csr")
+        hessian = self._local.through(self._jacobian) + prior
         return dense(hessian) if self.is_full and hessian.shape[0] <= _MOST_DENSE / 2 else sparse.csr_array(hessian)
 
     @cached_property
@@ -82,9 +90,18 @@ class Precision:
         return np.setdiff1d(model.estimated(self.fit.free), np.r_[model.span["bends"]], assume_unique=True)
 
     @cached_property
-    def solve(self) -> Solver:
-        """Multiplies by the covariance of the estimated parameters."""
-        block = self._hessian[self.active][:, self.active]
+    def _free(self) -> Array:
+        """The unknowns that are not held fixed."""
+        return np.append(self.active, np.arange(len(self.fit.point.vector), self._jacobian.shape[1]))
+
+    def solve(self, vectors: Array) -> Array:
+        """Multiply by the covariance of the estimated parameters."""
+        padded = np.concatenate([vectors, np.zeros((len(self._free) - len(vectors), *vectors.shape[1:]))])
+        return self._solve(padded)[: len(vectors)]
+
+    @cached_property
+    def _solve(self) -> Solver:
+        block = self._hessian[self._free][:, self._free]
         if not self.is_full or len(self.active) > _MOST_DENSE:
             return solver_of(block)
         try:
@@ -135,24 +152,24 @@ class Precision:
         """The sampling variance of quantities whose derivatives in the vector are the columns of `gradients`."""
         variances = []
         for part in slices(gradients.shape[1], _BATCH_ENTRIES // max(gradients.shape[0], self._units)):
-            columns = dense(gradients[:, part])
-            weights = np.zeros_like(columns)
-            weights[self.active] = self.solve(columns[self.active])
+            columns, weights = np.zeros((2, self._jacobian.shape[1], part.stop - part.start))
+            columns[: gradients.shape[0]] = dense(gradients[:, part])
+            weights[self._free] = self._solve(columns[self._free])
             variances.append((weights * columns if self.design is None else self._deviations(weights) ** 2).sum(axis=0))
         return np.maximum(np.concatenate(variances), 0)
 
     def _untying(self, items: range) -> list[tuple[Array, Array, Array]]:
         """For each item: its DIF positions, which of them are tied, and those columns of the inverse Hessian."""
-        model, active = self.fit.model, self.active
+        model, active = self.fit.model, self._free
         targets = [model.dif_positions[:, model.varying_of[item]].ravel() for item in items]
         wanted = np.concatenate(targets)
-        place = np.full(len(model.prior_precision), -1)
+        place = np.full(self._jacobian.shape[1], -1)
         place[active] = np.arange(len(active))
         rows = dense(self._hessian[wanted])
         is_tied = place[wanted] < 0
         right = rows[:, active].T * is_tied
         right[place[wanted[~is_tied]], np.flatnonzero(~is_tied)] = 1
-        solved, start, results = self.solve(right), 0, []
+        solved, start, results = self._solve(right), 0, []
         for target in targets:
             own = slice(start, start := start + len(target))
             tied, through = is_tied[own], solved[:, own]
@@ -177,7 +194,8 @@ class Precision:
         For a tied item the resulting test is the efficient score test; for an untied one it is Wald's.
         """
         model, point = self.fit.model, self.fit.point
-        gradient = point.pulled_back(self._local.gradient)
+        gradient = self._jacobian.T @ point.local_gradient.ravel()
+        gradient[: len(point.vector)] = point.gradient
         items, estimates = len(model.varying_of), []
         per_item = max(len(gradient), self._units) * model.dif_positions.size // items
         for part in slices(items, _BATCH_ENTRIES // per_item):
