@@ -1,12 +1,17 @@
+from dataclasses import replace
+from itertools import chain
+
 import numpy as np
 import polars as pl
 import pytest
 from helpers import analyzed, close, row_of, simulated
 
 import itemlens
+from itemlens.analysis.untied import Untied
 from itemlens.engines.irt.precision import Precision
 from itemlens.io.read import read
-from itemlens.methods.models import FLEXIBLE, ModelSpec, fitted
+from itemlens.methods.gaps import _with_gap_terms
+from itemlens.methods.models import FLEXIBLE, PLAIN, ModelSpec, fitted
 from itemlens.settings import Settings
 
 
@@ -16,6 +21,7 @@ def responses_of(sample, data=None, **settings):
 
 MODELS = {
     "flexible, graded": ({"model": "graded", "categories": 4, "missing": 0.1}, FLEXIBLE),
+    "varying gaps": ({"model": "graded", "categories": 4}, FLEXIBLE),
     "continuous": ({"groups": 0}, FLEXIBLE),
     "guessing": ({"model": "3pl", "groups": 3}, ModelSpec("ml", ("3pl",) * 6)),
     "partial credit, one slope": (
@@ -33,6 +39,9 @@ def test_gradient_and_information_are_the_objectives_derivatives(name):
     data = sample.data.with_columns(x=np.random.default_rng(0).normal(size=400))
     responses = responses_of(sample, data, covariates="x" if spec.theme else None)
     fit = fitted(responses, spec, responses.comparable & (np.arange(6) == 0)).fit
+    if name == "varying gaps":
+        parallel, fit = fit, _with_gap_terms(fit)
+        close(fit.point.objective, parallel.point.objective, 1e-9)
     step = np.random.default_rng(1).normal(size=len(fit.point.vector)) * 1e-5
     point = fit.point.likelihood.at(fit.point.vector + 3000 * step[::-1])
     above, below = (point.likelihood.at(point.vector + sign * step) for sign in (1, -1))
@@ -47,6 +56,36 @@ def test_itemwise_information_is_close_to_the_full_one_in_a_long_test():
     full, itemwise = (Precision(fit, None, most).item_estimates for most in (100, 10))
     close([own.se for own in itemwise], [own.se for own in full], rtol=0.06)
     assert max(np.abs((a.values - b.values) / a.se).max() for a, b in zip(full, itemwise, strict=True)) < 0.25
+
+
+# Under a design with few schools, the full information's errors for bent curves are themselves erratic.
+@pytest.mark.parametrize(("scenario", "spec"), [({}, FLEXIBLE), ({"factors": 2}, FLEXIBLE), ({"schools": 60}, PLAIN)])
+def test_itemwise_information_knows_the_groups_abilities(scenario, spec):
+    responses = responses_of(simulated(people=1500, items=60, gap=0.7, **scenario))
+    precision = fitted(responses, spec, ~responses.comparable)
+    untied = Untied(responses, precision)
+    means = np.column_stack([untied.through_densities(np.outer([-1, 1], own)) for own in precision.fit.nodes.T])
+    itemwise = replace(precision, most_items_in_full=10)
+    close(np.sqrt(itemwise.variances(means)), np.sqrt(precision.variances(means)), rtol=0.1)
+
+
+@pytest.mark.parametrize("scenario", [{}, {"model": "3pl", "missing": 0.3}])
+def test_nodes_that_a_block_skips_hold_nobody(scenario):
+    responses = responses_of(simulated(people=6000, items=100, gap=1, **scenario))
+    point = fitted(responses, FLEXIBLE, ~responses.comparable).fit.point
+    skipped = 0
+    for group, rows in chain(*point.likelihood.pieces):
+        marks = point.likelihood.sample.indicators(rows)
+        (near, posterior, log_joint), whole = point.block_posterior(group, marks), point.posterior(group, marks)
+        close(posterior, whole[0][:, near], 1e-10)
+        close(log_joint, whole[1], 1e-10)
+        skipped += whole[0].size - posterior.size
+    assert skipped
+
+
+def test_a_long_test_needs_few_steps():
+    responses = responses_of(simulated(people=5000, items=80, gap=1))
+    assert fitted(responses, ModelSpec("ml"), ~responses.comparable).fit.steps < 14
 
 
 def test_four_factors_are_recovered():

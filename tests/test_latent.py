@@ -7,11 +7,27 @@ from helpers import analyzed, close, row_of, rows_of, simulated, small, unfair_i
 from scipy.special import expit
 
 
-@pytest.mark.parametrize("scenario", [{}, {"model": "3pl"}, {"shape": "bimodal"}, {"model": "graded"}])
+@pytest.mark.parametrize(
+    "scenario", [{}, {"model": "3pl"}, {"shape": "bimodal"}, {"model": "graded"}, {"model": "gpcm"}]
+)
 def test_fair_items_pass_where_mantel_haenszel_accuses_them(scenario):
     result = analyzed(simulated(people=100_000, items=8, gap=1, **scenario), purify=False)
     assert not rows_of(result, "latent")["flagged"].any()
     assert rows_of(result, "mh")["flagged"].any()
+
+
+def test_guessing_in_three_factors_is_not_taken_for_dif():
+    sample = simulated(people=15_000, items=12, factors=3, model="3pl", gap=1)
+    assert not analyzed(sample, method="latent", purify=False).table["flagged"].any()
+
+
+def test_many_scales_are_each_tested_as_if_alone():
+    sample = simulated(people=1500, items=20, factors=4, groups=3, gap=0.5, dif_items=2, dif=1.2)
+    whole = analyzed(sample, method="latent", purify=False)
+    assert "Each scale is tested on its own items." in " ".join(whole.notes)
+    for items in sample.settings["factors"].values():
+        alone = analyzed(sample, method="latent", purify=False, items=items, factors=None).table
+        close(whole.table.filter(pl.col("item").is_in(items))["p"], alone["p"], 1e-9)
 
 
 def test_a_third_of_the_items_lean_one_way():
@@ -20,6 +36,17 @@ def test_a_third_of_the_items_lean_one_way():
     assert set(unfair_items(sample)) <= set(rows.filter("flagged", ~pl.col("anchor"))["item"])
     assert rows["flagged"].sum() <= 8
     assert ((rows["effect"] - sample.truth["effect"]).abs() < 3.5 * rows["se"]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_category_that_one_group_shuns_neither_anchors_nor_warps_the_scale(seed):
+    sample = simulated(seed, people=3500, items=5, model="graded", gap=0.5)
+    is_focal = pl.col("group") == "focal"
+    lost = sample.data.filter(is_focal).select(pl.col("item1") == 4).to_series().mean()
+    capped = sample.data.with_columns(item1=pl.when(is_focal).then(pl.col("item1").clip(0, 3)).otherwise("item1"))
+    result = analyzed(sample, capped, method="latent")
+    assert (row_of(result, "item1")["flagged"], row_of(result, "item1")["anchor"]) == (True, False)
+    close(result.tables["latent"]["points"], [-lost, 0, 0, 0, 0], 0.15)
 
 
 def test_rival_anchors_are_pointed_out():

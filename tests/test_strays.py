@@ -143,3 +143,28 @@ def test_simulate_replaces_only_its_own_untouched_files(tmp_path):
 def test_the_true_ends_of_steep_items_are_not_taken_for_codes(seed):
     sample = simulated(seed, people=20_000, items=5, model="gpcm", lowest_slope=3, highest_slope=4, gap=1)
     assert itemlens.check(sample.data, **sample.settings).people == 20_000
+
+
+def ratings(people, scales=1, reversed_share=0.5, agreeing=0.0, fondness=0.0):
+    """Ten ratings from 1 to 5 for each scale, from people with a habit of agreeing, or a fondness for the ends."""
+    rng, items = np.random.default_rng(0), 10 * scales
+    slopes = rng.uniform(1, 2, items) * np.where(np.arange(items) % 10 < 10 * reversed_share, -1, 1)
+    feeling = rng.normal(size=(people, scales)).repeat(10, axis=1) * slopes + rng.logistic(size=(people, items))
+    feeling += agreeing * rng.normal(size=(people, 1)) + 0.5 * rng.normal(size=items)
+    cuts = np.exp(fondness * rng.normal(size=(people, 1, 1))) * np.array([-2.2, -0.7, 0.7, 2.2])
+    return 1 + (feeling[..., None] > cuts).sum(axis=-1)
+
+
+@pytest.mark.parametrize(
+    "habits",
+    [{"agreeing": 0.6}, {"agreeing": 1}, {"fondness": 0.6, "reversed_share": 0}, {"fondness": 0.4, "scales": 4}],
+)
+def test_habits_of_answering_are_not_taken_for_codes(habits):
+    assert itemlens.check(pl.DataFrame(ratings(30_000, **habits), orient="row")).people == 30_000
+
+
+def test_a_code_is_found_among_reverse_worded_items():
+    answers = ratings(2000, agreeing=0.6)
+    answers[np.random.default_rng(1).random(answers.shape) < 0.05] = 6
+    with pytest.raises(itemlens.InputError, match='has the value "6"'):
+        itemlens.check(pl.DataFrame(answers, orient="row"))

@@ -105,7 +105,7 @@ class Answers:
 
     def padded(self, cell_values: Array) -> Array:
         """(..., cells) laid out as (..., items, most categories), with zeros where an item has fewer."""
-        table = np.zeros((*cell_values.shape[:-1], self.items, self.categories.max()), cell_values.dtype)
+        table = np.zeros((*cell_values.shape[:-1], self.items, self.categories.max(initial=0)), cell_values.dtype)
         table[..., self.item_of_cell, self.category_of_cell] = cell_values
         return table
 

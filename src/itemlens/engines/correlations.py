@@ -7,6 +7,7 @@ from itemlens.engines.arrays import Array, dense, divide
 from itemlens.parallel import slices
 
 _MOST_ITEMS_TO_ORIENT = 600
+_WEAK = 0.4
 
 
 def pair_moments(answers: Answers, weights: Array) -> tuple[Array, Array, Array]:
@@ -32,7 +33,9 @@ def oriented_correlations(answers: Answers) -> Array:
     With many reverse-worded items, a plain rest score cancels to nothing, and every item seems to run against it.
     """
     plain = answers.rest_correlations
-    if (plain < -0.05).sum() < 2 or answers.items > _MOST_ITEMS_TO_ORIENT:
+    # Among ratings, a habit of agreeing can keep the cancelled correlations above zero.
+    is_cancelled = (plain < -0.05).sum() > 1 or (answers.categories.max() > 2 and np.median(plain) < _WEAK)
+    if not is_cancelled or answers.items > _MOST_ITEMS_TO_ORIENT:
         return plain
     correlations = pair_moments(answers, np.ones(answers.people))[2] * (1 - np.eye(answers.items))
     signs = np.where(np.linalg.eigh(correlations)[1][:, -1] < 0, -1, 1)

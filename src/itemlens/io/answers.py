@@ -10,12 +10,12 @@ from scipy import sparse
 from itemlens.engines.answers import SPARSE_BELOW, Answers
 from itemlens.engines.arrays import Array, Matrix, looked_up, starts
 from itemlens.errors import counted, listing
+from itemlens.io.ends import misplaced_end
 from itemlens.io.forms import forms_of, inferred_forms
 from itemlens.io.names import Names
 from itemlens.io.people import Reading
 from itemlens.io.raw import Raw
 from itemlens.io.scoring import REAL_SCORE, Scores, keyed_scores, option_name, plain_scores, refusal, scale_ends
-from itemlens.io.strays import misplaced_end
 from itemlens.responses import Choices, Forms
 
 OMITTED, NOT_REACHED = "(omitted)", "(not reached)"

@@ -4,12 +4,10 @@ import re
 
 import numpy as np
 
-from itemlens.engines.answers import Answers
-from itemlens.engines.arrays import Array, divide
+from itemlens.engines.arrays import Array
 
 _USUAL_CODES = {7, 8, 9, 77, 88, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999}
 _CODE_LIKE = re.compile(r"-1|-?([789])\1*|-?9+[678]")
-_SURE = 4.0
 
 
 def stray_score(own: list[int], scales: list[set[int]]) -> int | None:
@@ -29,35 +27,6 @@ def stray_score(own: list[int], scales: list[set[int]]) -> int | None:
         is_bipolar = min(everything) == -max(everything) and everything != {-1, 0, 1}
         if not is_bipolar and max(everything) > 0:
             return own[0]
-    return None
-
-
-def misplaced_end(answers: Answers) -> tuple[int, int] | None:
-    """An item and its lowest or highest category, where those who chose it are plainly not the lowest or highest."""
-    if answers.categories.max() < 3 or answers.items < 3:
-        return None
-    # The ends are left out of everyone's standing, since the same code may stand at the end of every item.
-    category, last = answers.category_of_cell, answers.categories[answers.item_of_cell] - 1
-    counted = 1.0 * ((last < 2) | (category != [last, 0 * last]))
-    people = answers.cell_counts
-    centred = (answers.points - answers.moments(people * counted)[0][:, answers.item_of_cell]) * counted
-    own = np.vstack([centred, counted])
-    by_person = answers.person_sums(own.T)
-    # The mean is over answers: people at a true end have few that count, and a total would make them middling.
-    sums, others = np.split(answers.cell_sums(by_person).T - people * own, 2)
-    spread = by_person[:, :2].var(axis=0) / np.maximum(by_person[:, 2:].mean(axis=0), 1)
-    items = np.flatnonzero(answers.categories > 2)
-    lowest, highest = answers.first_cell[items], answers.first_cell[items + 1] - 1
-    sides = (lowest, highest - 1, highest), (highest, lowest + 1, lowest)
-    for means, errors, (far, near, end) in zip(
-        divide(sums, others), divide(spread[:, None], others, np.inf), sides, strict=True
-    ):
-        rise, step = (
-            divide(means[b] - means[a], np.sqrt(errors[a] + errors[b])) for a, b in ((far, near), (near, end))
-        )
-        is_middling = np.abs(means[end]) < 0.5 * np.abs(means[near])
-        if len(found := np.flatnonzero((np.abs(rise) > _SURE) & (step * np.sign(rise) < -_SURE) & is_middling)):
-            return int(items[found[0]]), int(category[end[found[0]]])
     return None
 
 

@@ -6,12 +6,14 @@ from typing import Literal
 import numpy as np
 
 from itemlens.engines.alignment import align
-from itemlens.engines.arrays import Array
+from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import adjusted, uniform_or_any
+from itemlens.engines.irt.precision import Precision
 from itemlens.errors import listing
 from itemlens.evidence import Evidence, Findings
 from itemlens.methods.base import Feature, Method, Run
 from itemlens.methods.effects import Effects, recorded_test
+from itemlens.methods.gaps import with_varying_gaps
 from itemlens.methods.mantel_haenszel import MantelHaenszel
 from itemlens.methods.models import FEWEST_ITEMS, FLEXIBLE, ModelSpec, converged, model_notes
 from itemlens.methods.themes import with_theme
@@ -22,6 +24,8 @@ _MOST_JOINT_FACTORS = 3
 _NON_UNIFORM_LEVEL = 0.02
 _TOLERATED_SHARE = 0.25
 """An anchor may vary by this share of a moderate effect, however significant that is."""
+_TOLERATED_CHI_SQUARE = 0.01
+"""For each person of the groups' harmonic size: a difference of a tenth of an SD."""
 
 
 def _is_tested_by_scale(responses: Responses) -> bool:
@@ -43,9 +47,13 @@ def _proposed_anchor(effects: Effects, comparison: int, findings: Findings, anch
     """The items that agree on one scale, and a rival set that fits about as well (empty if there is none)."""
     responses, items, slope = effects.responses, effects.fit.model.items, effects.slopes(comparison)
     bounds = np.array([scale.moderate for scale in findings.scale])
-    bent = (adjusted(findings.extras["non_uniform_p"], "bh") < _NON_UNIFORM_LEVEL) & (
-        findings.unsigned - np.abs(findings.effect) > _TOLERATED_SHARE * bounds
+    # An item's categories can be used differently though its expected score is the same.
+    per_person = findings.extras["non_uniform_statistic"] * divide(1, responses.answered[[0, comparison + 1]]).sum(
+        axis=0
     )
+    is_sizeable = findings.unsigned - np.abs(findings.effect) > _TOLERATED_SHARE * bounds
+    is_sizeable |= ~responses.is_binary & (per_person > _TOLERATED_CHI_SQUARE)
+    bent = is_sizeable & (adjusted(findings.extras["non_uniform_p"], "bh") < _NON_UNIFORM_LEVEL)
     proposed, rival = np.zeros((2, len(anchor)), bool)
     for factor in range(items.factors):
         own = (items.loads.argmax(axis=1) == factor) & responses.comparable[comparison] & ~bent
@@ -84,13 +92,19 @@ class Latent(Method):
         return with_theme(responses, FLEXIBLE) if self.curves == "flexible" else ModelSpec("plain", covariates="curved")
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        compute = self._by_scale if _is_tested_by_scale(responses) else self._evidence
-        return responses.remember((self, anchor.tobytes()), lambda: compute(responses, anchor))
+        if _is_tested_by_scale(responses):
+            return self._by_scale(responses, anchor, run)
+        precision = converged(responses, self.model(responses), ~anchor & responses.comparable)
+        if self.curves == "flexible" and not run.searching:
+            precision = with_varying_gaps(responses, precision)
+        return responses.remember(
+            (self, precision, anchor.tobytes()), lambda: self._evidence(responses, precision, anchor)
+        )
 
-    def _by_scale(self, responses: Responses, anchor: Array) -> Evidence:
+    def _by_scale(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         scales = responses.remember("scales", lambda: [responses.select(items) for items in responses.loads.T])
         parts = [
-            (items, self._evidence(own, anchor[:, items])) for items, own in zip(responses.loads.T, scales, strict=True)
+            (items, self.test(own, anchor[:, items], run)) for items, own in zip(responses.loads.T, scales, strict=True)
         ]
         comparisons = [
             Findings.placed([(items, part.comparisons[k]) for items, part in parts]) for k in range(len(anchor))
@@ -108,8 +122,7 @@ class Latent(Method):
             anchor_notes=tuple(note for _, part in parts for note in part.anchor_notes),
         )
 
-    def _evidence(self, responses: Responses, anchor: Array) -> Evidence:
-        precision = converged(responses, self.model(responses), ~anchor & responses.comparable)
+    def _evidence(self, responses: Responses, precision: Precision, anchor: Array) -> Evidence:
         effects = Effects(responses, precision.fit, precision.item_estimates)
         comparisons, proposed, rivalries = [], np.zeros_like(anchor), []
         for comparison, label in enumerate(responses.grouping.labels[1:]):

@@ -25,7 +25,6 @@ RUNAWAY_SLOPE = 10.0
 _PLAIN = Priors(intercept=8, slope=3, shape=2.5, density=3, variance=1, shift_dif=4, slope_dif=1.5, shape_dif=1)
 _STIFFNESS_AN_ANSWER = 0.02
 _ITEM_BENDS, _DENSITY_BENDS = (0.25, 0.12, 0.06, 0.04), (0.2, 0.15, 0.1, 0.1)
-_GAP_TERMS = (0.2, 0.1)
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def _priors(responses: Responses, spec: ModelSpec) -> Priors:
     # A wrong curve misleads in proportion to the root of the sample and to the error in each person's ability.
     length = responses.answers.cell_counts.sum() / responses.people / len(responses.factors)
     count = 2 + int(np.searchsorted([60, 250], responses.people / length**2))
-    return replace(_PLAIN, item_bends=_ITEM_BENDS[:count], density_bends=_DENSITY_BENDS[:count], gap_terms=_GAP_TERMS)
+    return replace(_PLAIN, item_bends=_ITEM_BENDS[:count], density_bends=_DENSITY_BENDS[:count])
 
 
 def _build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
@@ -101,7 +100,7 @@ def _build(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     families = spec.families or graded * items
     loads = np.column_stack([responses.loads, *[np.isin(np.arange(items), spec.theme)] * bool(spec.theme)])
     model = Model(
-        Items(families, answers.categories, loads, len(priors.item_bends), len(priors.gap_terms)),
+        Items(families, answers.categories, loads, len(priors.item_bends)),
         contrasts,
         _density_design(responses, spec, sample.group_weights / sample.group_weights.sum(), contrasts),
         priors,
