@@ -33,6 +33,7 @@ def confounded(people, items=1):
 SMALL, USUAL, LARGE = test(1000, 20), test(10_000, 60), test(100_000, 60)
 ORDERED, GAPPY = test(20_000, 30, model="graded"), test(20_000, 40, missing=0.3)
 LONG, MANY, RARE = test(10_000, 500), test(40_000, 30, groups=40), test(50_000, 40, focal_share=0.02)
+SCALES = test(3000, 25, model="graded", factors=5)
 SCORE_METHODS = {
     "mh": ("effect", 1e-6),
     "logistic": ("statistic", 1e-5),
@@ -80,7 +81,7 @@ CASES = [
         shared_file="anxiety",
     ),
     *(
-        Case("irt-wald:link=stocking-lord", size, ("PyPI-mirt wald",), "statistic", -0.9)
+        Case("irt-wald:link=stocking-lord", size, ("PyPI-mirt wald",), "difficulty_gaps", -0.9)
         for size in (SMALL, test(20_000, 30))
     ),
     *(
@@ -88,7 +89,7 @@ CASES = [
         for size in (SMALL, test(20_000, 30))
     ),
     *(Case("rmsd", size) for size in (SMALL, USUAL)),
-    *(Case("default", size, settings={}) for size in (SMALL, USUAL, ORDERED, GAPPY, LONG, MANY, RARE)),
+    *(Case("default", size, settings={}) for size in (SMALL, USUAL, ORDERED, GAPPY, LONG, MANY, RARE, SCALES)),
     Case("default", LARGE, ("PyPI-mirt fit",), settings={}),
     *(Case("forest", PAPER | {"people": people}, ("ranger importance",), settings={}) for people in (1000, 4000)),
     Case("forest", PAPER | {"people": 50_000, "items": 60}, ("ranger importance",), settings={}, share=0.04),

@@ -30,7 +30,7 @@ _SHAPES = {
     "missing": "30% missing",
     "groups": "40 groups",
     "focal_share": "2% focal",
-    "factors": "4 factors",
+    "factors": "{} factors",
 }
 peer = cache(peer)
 
@@ -47,7 +47,10 @@ def _prepared(scratch, scenario, shared_file):
         simulated = itemlens.simulate(**chosen)
         data, settings = simulated.data, simulated.settings
         described = ", ".join(
-            [f"{chosen['people']:,} x {chosen['items']}", *(_SHAPES[key] for key in chosen if key in _SHAPES)]
+            [
+                f"{chosen['people']:,} x {chosen['items']}",
+                *(_SHAPES[key].format(chosen[key]) for key in chosen if key in _SHAPES),
+            ]
         )
     data.write_csv(stem.with_suffix(".csv"))
     data.write_parquet(stem.with_suffix(".parquet"))

@@ -23,6 +23,9 @@ def values(result, table):
     name, _, column = case["compare"].rpartition(".")
     if column in ("", "log_likelihood"):
         return [result.log_likelihood] if column else []
+    if column == "difficulty_gaps":
+        reference, focal = result.tables["group_parameters"].partition_by("group")
+        return (focal["difficulty"] - reference["difficulty"]).to_list()
     if column == "slopes":
         return table.select(pl.sum_horizontal("^slope_F.$")).to_series().to_list()
     return (result.tables[name] if name else table.filter(method=table["method"][0]))[column].fill_null(0).to_list()

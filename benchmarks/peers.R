@@ -17,6 +17,17 @@ published <- function(predictors) {
   forest$err.rate[500, "OOB"]
 }
 
+outcome_bart <- function() {
+  data$a <<- focal
+  chains <- function(formula, ...) bart2(formula, data, n.chains = threads, n.threads = threads, verbose = FALSE, ...)
+  data$score <<- fitted(chains(a ~ ability + w1 + w2))
+  chains(studied1 ~ a + ability + w1 + w2 + score, keepTrees = TRUE)
+}
+spread_rows <- function(count) data[seq(1, nrow(data), length.out = count), ]
+bart_effects <- function(fit, rows) {
+  predict(fit, transform(rows, a = 1), combineChains = FALSE) - predict(fit, transform(rows, a = 0), combineChains = FALSE)
+}
+
 tasks <- list(
   "R-mirt mhrm" = list("mirt", function() {
     loads <- paste0("F", 1:4, " = ", sapply(1:4, function(k) paste(seq(k, ncol(items), 4), collapse = ",")), collapse = "\n")
@@ -44,14 +55,12 @@ tasks <- list(
     mean(get_scores(forest))
   }),
   "dbarts fits" = list("dbarts", function() {
-    data$a <- focal
-    chains <- function(formula, ...) bart2(formula, data, n.chains = threads, n.threads = threads, verbose = FALSE, ...)
-    data$score <- fitted(chains(a ~ ability + w1 + w2))
-    fit <- chains(studied1 ~ a + ability + w1 + w2 + score, keepTrees = TRUE)
-    function() { # the effect is not part of the two fits, so it is not timed
-      some <- data[seq(1, nrow(data), length.out = 300), ]
-      mean(predict(fit, transform(some, a = 1)) - predict(fit, transform(some, a = 0)))
-    }
+    fit <- outcome_bart()
+    function() mean(bart_effects(fit, spread_rows(300))) # the effect is not part of the two fits, so it is not timed
+  }),
+  "dbarts draws" = list("dbarts", function() {
+    fit <- outcome_bart()
+    function() sapply(-2:2, function(level) t(apply(bart_effects(fit, transform(spread_rows(300), ability = level)), 1:2, mean)))
   })
 )
 

@@ -51,7 +51,7 @@ TASKS = {
     "PyPI-mirt fit": lambda: [mirt.fit_mirt(scores, **model).log_likelihood],
     "PyPI-mirt lrt": lambda: irt_dif("likelihood_ratio")["statistic"],
     "PyPI-mirt lrt workers": lambda: irt_dif("likelihood_ratio")["statistic"],
-    "PyPI-mirt wald": lambda: irt_dif("wald")["statistic"],
+    "PyPI-mirt wald": lambda: irt_dif("wald")["effect_size"],
     "PyPI-mirt raju": lambda: irt_dif("raju")["statistic"],
 }
 

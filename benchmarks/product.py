@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyreadstat
-from measure import ITEMLENS, SHARED, markdown, measure, peer, seconds, through_the_command_line, timed
+from measure import ITEMLENS, SHARED, THREADS, markdown, measure, peer, seconds, through_the_command_line, timed
 from scipy.linalg import hadamard
 
 import itemlens
+from itemlens.engines.bart import effective_draws
 
 _WRITERS = {
     "csv": pl.DataFrame.write_csv,
@@ -120,6 +121,34 @@ def _starting(scratch):
     yield "Compiling all the tree code, on first use", f"{seconds(cold - warm)} s", "30 s"
 
 
+def _floor(scratch):
+    simulated = itemlens.simulate(people=1000, items=20)
+    simulated.data.write_csv(scratch / "small.csv")
+    table = itemlens.analyze(simulated.data, **simulated.settings, method="mh").table
+    lists = table.to_dict(as_series=False)
+    framing = min(timed(partial(pl.DataFrame, lists, table.schema)) for _ in range(50))
+    theirs = peer("fast-mlsirm mh", scratch / "small.csv").reported["seconds"]
+    yield (
+        "Making the table of 20 items from finished lists, against fast-mlsirm's whole test of 1,000 x 20",
+        f"{seconds(framing)} s against {seconds(theirs)} s",
+        "",
+    )
+
+
+def _mixing(scratch):
+    simulated = itemlens.simulate(design="confounded", items=1, effect=0.5)
+    simulated.data.write_csv(scratch / "confounded.csv")
+    result = itemlens.analyze(simulated.data, **simulated.settings, method=f"separable-bart:chains={THREADS}")
+    ours = result.tables["separable_curves"].filter(pl.col("ability").is_in([-2.0, -1.0, 0.0, 1.0, 2.0]))
+    draws = np.reshape(peer("dbarts draws", scratch / "confounded.csv").reported["values"], (THREADS, -1, 5))
+    theirs = effective_draws(draws)
+    yield (
+        f"BART's effective draws of the effect, in {THREADS} chains of 500 at 4,000 people, over five abilities",
+        f"{ours['effective_draws'].mean():.0f} against dbarts' {theirs.mean():.0f}",
+        "No fewer",
+    )
+
+
 def _studies(scratch):
     (scratch / "study.toml").write_text(
         '[[analysis]]\nmethod = ["forest-published:scores=wle", "forest-published:scores=none"]\n'
@@ -140,7 +169,7 @@ def _studies(scratch):
 
 def jobs(scratch, only=()):
     rows = []
-    for job in (_scale, _bank, _replicates, _reports, _starting, _studies):
+    for job in (_scale, _bank, _replicates, _reports, _starting, _floor, _mixing, _studies):
         for row in job(scratch) if not only or job.__name__[1:] in only else ():
             rows.append(row)
             print(*row, sep=" | ", file=sys.stderr, flush=True)

@@ -9,7 +9,9 @@ import product
 from measure import rewrite
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("only", nargs="*", help="methods, or scale, bank, replicates, reports, starting, studies")
+parser.add_argument(
+    "only", nargs="*", help="methods, or scale, bank, replicates, reports, starting, floor, mixing, studies"
+)
 parser.add_argument("--no-command", action="store_true", help="skip the command-line timings")
 arguments = parser.parse_args()
 

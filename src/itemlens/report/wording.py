@@ -189,7 +189,7 @@ class Narrator:
         focal, reference, difference = self.group(impact.focal), self.group(impact.reference), impact.score_difference
         if difference is None or impact.gap_with_flagged is None or impact.gap_without_flagged is None:
             return [f"The effect on scores of {focal} could not be estimated. {impact.note}"]
-        out_of, interval = f"out of {impact.total_points:.0f}", f"95% interval {span(difference.low, difference.high)}"
+        out_of = f"out of {impact.total_points:.0f}"
         if impact.flagged_items:
             verb = "adds" if impact.flagged_items == 1 else "add"
             gain = (
@@ -203,14 +203,17 @@ class Narrator:
                 else f"the {impact.flagged_items} flagged items together"
             )
             sentences = [
-                f"At equal {self.measure}, {subject} {gain} the total of {focal}, {out_of}, "
-                f"compared with {reference} ({interval})."
+                f"At equal {self.measure}, {subject} {gain} the total of {focal}, {out_of}, compared with {reference}."
             ]
         else:
             sentences = [
                 f"With no item flagged, the totals of {focal} and {reference} show no difference at equal "
-                f"{self.measure} ({interval} points, {out_of}, which allows for items that may have been missed)."
+                f"{self.measure}."
             ]
+        sentences.append(
+            f"Allowing for items that may have been missed, the 95% interval of the difference in totals is "
+            f"{span(difference.low, difference.high)} points{f', {out_of}' * (not impact.flagged_items)}."
+        )
         counting, without = impact.gap_with_flagged.estimate, impact.gap_without_flagged.estimate
 
         def side(gap: float) -> str:
