@@ -83,6 +83,15 @@ def test_nodes_that_a_block_skips_hold_nobody(scenario):
     assert skipped
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_grid_does_not_follow_a_group_out_without_end(seed):
+    sample = simulated(seed, design="extra-factor", items=8, factors=2, extra_items=4, impact="quadratic")
+    responses = responses_of(sample)
+    for untied in ([], [2, 3, 6, 7], [2, 3, 7], [3, 7], [1, 2, 5]):
+        fit = fitted(responses, FLEXIBLE, np.isin(np.arange(8), untied)[None]).fit
+        assert np.abs(fit.nodes).max() < 16
+
+
 def test_a_long_test_needs_few_steps():
     responses = responses_of(simulated(people=5000, items=80, gap=1))
     assert fitted(responses, ModelSpec("ml"), ~responses.comparable).fit.steps < 14

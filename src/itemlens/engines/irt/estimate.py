@@ -23,6 +23,7 @@ _MOST_STEPS = 500
 _LONGEST_STEP = 1.5
 _NOTHING_LEFT = 1e-6
 _MOST_GRIDS = 4
+_FURTHEST_MEAN, _WIDEST_SD = 3.0, 2.0
 _MOST_FOR_NEWTON = 1500
 
 
@@ -81,8 +82,7 @@ def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit 
     while True:
         fit = climb(point, free, target)
         steps += fit.steps
-        means, covariances = fit.moments()
-        covariances = covariances + 1e-3 * np.eye(model.items.factors)
+        means, covariances = _to_cover(fit)
         wanted = Grid.covering(means, covariances, shares, _peak_information(model, sample, fit.point.vector), exact)
         if grids < _MOST_GRIDS and not fit.point.likelihood.grid.serves_for(wanted):
             point, grids = Likelihood(model, sample, wanted).at(fit.point.vector), grids + 1
@@ -90,6 +90,17 @@ def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit 
             point, target = fit.point, tolerance
         else:
             return Fit(fit.point, free, fit.converged, steps)
+
+
+def _to_cover(fit: Fit) -> tuple[Array, Array]:
+    """The groups' moments, within bounds if the curves bend. Such a model's unit is arbitrary, and it can gain a little
+    by piling a group at the edge of the grid; a grid that followed would lead it out without end."""
+    means, covariances = fit.moments()
+    if fit.model.items.bends:
+        variances, axes = np.linalg.eigh(covariances)
+        means = means.clip(-_FURTHEST_MEAN, _FURTHEST_MEAN)
+        covariances = (axes * np.minimum(variances, _WIDEST_SD**2)[:, None]) @ np.swapaxes(axes, 1, 2)
+    return means, covariances + 1e-3 * np.eye(fit.model.items.factors)
 
 
 def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = None) -> Fit:

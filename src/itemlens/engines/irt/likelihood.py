@@ -184,7 +184,8 @@ class Point:
         sample, sums = self.likelihood.sample, []
         category, with_total = sample.answers.category(item), np.column_stack([np.ones(len(values)), values])
         for group, rows in sample.blocks(1 << 14):
-            undo = np.vstack([np.exp(-self.table[group, sample.answers.cells_of(item)]), np.ones(len(values))])
+            log_p = np.maximum(self.table[group, sample.answers.cells_of(item)], -_LOG_RANGE)
+            undo = np.vstack([np.exp(-log_p), np.ones(len(values))])
             sums.append((self.all_posteriors[rows] * undo[category[rows]]) @ with_total)
         stacked = np.vstack(sums)
         return sample.people @ (stacked[:, 1:] / stacked[:, :1])
