@@ -49,8 +49,9 @@ def diagonal(values: Array) -> Matrix:
 def spread_over(columns: Array, shares: Array | float, width: int) -> sparse.csr_array:
     """A sparse matrix whose row i holds `shares[i]` at `columns[i]` (one column a row, or several)."""
     rows, per_row = len(columns), columns.shape[1] if columns.ndim == 2 else 1
-    values = np.array(np.broadcast_to(shares, columns.shape), dtype=float).ravel()
-    return sparse.csr_array((values, columns.flatten(), np.arange(rows + 1) * per_row), shape=(rows, width))
+    values, index = np.full(columns.shape, shares, float), np.int32 if max(columns.size, width) < 2**31 else np.int64
+    ends = np.arange(0, columns.size + 1, per_row, dtype=index)
+    return sparse.csr_array((values.ravel(), columns.astype(index).ravel(), ends), shape=(rows, width))
 
 
 def label_counts(labels: Array, count: int) -> Array:

@@ -46,10 +46,8 @@ class Marks:
         if count > 1:
             labels = labels.astype(np.min_scalar_type(count))
             order = labels.argsort(kind="stable")
-            words, edges = (
-                words.take(order, axis=0),
-                labels[order].searchsorted(np.arange(count + 1, dtype=labels.dtype)),
-            )
+            words = words.take(order, axis=0)
+            edges = labels.take(order).searchsorted(np.arange(count + 1, dtype=labels.dtype))
         else:
             edges = np.array([0, people])
         lengths = -((edges[:-1] - edges[1:]) // _LONGEST_RUN)

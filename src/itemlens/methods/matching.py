@@ -107,7 +107,7 @@ def _total_shares(
     """Each person's total over the counted items, or possible totals with their shares; and whether those are exact
     points, to which an item's own can be added."""
     answers = _of(responses, rows, counted)
-    total, possible = answers.totals / unit
+    total, possible = answers.totals if unit == 1 else answers.totals / unit
     if not answers.incomplete_items.any():
         return total.astype(np.int32)[:, None], 1.0, True
     left = answers.top_points.sum() / unit - possible
@@ -128,8 +128,9 @@ def _total_shares(
 
 def _membership(levels: sparse.csr_array, groups: sparse.csr_array) -> sparse.csr_array:
     """Each person's shares of level x group."""
-    levels.eliminate_zeros()
     people, per_person = levels.shape[0], groups.nnz // groups.shape[0]
+    if levels.nnz > people:
+        levels.eliminate_zeros()
     if levels.nnz == groups.nnz == people:
         return spread_over(levels.indices * groups.shape[1] + groups.indices, 1.0, levels.shape[1] * groups.shape[1])
     person = np.repeat(np.arange(people), np.diff(levels.indptr))

@@ -79,14 +79,12 @@ def _products(marks: Array, nodes: Array, near: Array, total: Array) -> None:
     rows, width = marks.shape
     if width * 4 < len(nodes):
         first, second = np.triu_indices(width)
-        halves = sum(
-            near[part].T @ (marks[part, first] * marks[part, second])
-            for part in slices(rows, 16 * _SCRATCH // len(first))
-        )
         place = np.empty((width, width), np.intp)
         place[first, second] = place[second, first] = np.arange(len(first))
-        for node, half in zip(nodes, np.asarray(halves), strict=True):
-            total[node] += half[place]
+        for part in slices(rows, 16 * _SCRATCH // len(first)):
+            pairs = marks[part, first] * marks[part, second]
+            for some in slices(len(nodes), 4 * _SCRATCH // width**2):
+                total[nodes[some]] += (near[part, some].T @ pairs).take(place, axis=1)
         return
     # People of similar scores have similar posteriors, which a few shapes span; that is several times fewer products.
     sizes, shapes = np.linalg.eigh(near.T @ near)
