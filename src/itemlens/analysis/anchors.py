@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from itemlens.engines.alignment import fewest_anchors
+from itemlens.data.evidence import Evidence, Findings
+from itemlens.data.responses import Responses
+from itemlens.engines.anchor_selection import fewest_anchors
 from itemlens.engines.arrays import Array
-from itemlens.evidence import Evidence, Findings
 from itemlens.methods.base import Method, Run
-from itemlens.methods.outliers import outlying
-from itemlens.responses import Responses
+from itemlens.models.gross_dif import gross_dif
 
 MOST_ROUNDS = 12
 Ending = Literal["given", "all items", "ability", "unused", "settled", "cycled", "stopped"]
@@ -51,7 +51,7 @@ def search(finder: Method, responses: Responses, run: Run, excluded: Array) -> A
     """`excluded` items never anchor, unless too few others are left."""
     comparable = responses.comparable
     eligible = np.where((comparable & ~excluded).sum(axis=1, keepdims=True) >= 2, comparable & ~excluded, comparable)
-    start = eligible & ~outlying(responses)
+    start = eligible & ~gross_dif(responses)
     history = [np.where(start.sum(axis=1, keepdims=True) >= 2, start, eligible)]
     cycled, searching = np.zeros(len(eligible), bool), replace(run, searching=True)
     ending: Ending = "stopped"

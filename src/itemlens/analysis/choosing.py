@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from itemlens.data.responses import Responses
 from itemlens.errors import InputError, listing
 from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method, features_of
-from itemlens.responses import Responses
 
 DEFAULTS = ("latent", "mh")
 _STAND_INS = ("logistic", "separable")

@@ -7,12 +7,12 @@ from scipy.special import ndtr, ndtri
 
 from itemlens.analysis.outcomes import MethodOutcome
 from itemlens.analysis.untied import Untied, flagged_mask
+from itemlens.data.responses import Responses
 from itemlens.engines.answers import Answers
 from itemlens.engines.arrays import Array, dense, divide
 from itemlens.engines.inference import critical_value
 from itemlens.errors import FitError
-from itemlens.methods.models import label_mixing
-from itemlens.responses import Responses
+from itemlens.models.spec import label_mixing
 
 FEWEST_IN_A_POINT = 10
 """No plotted point or tabled share stands for fewer people, so that nobody can be picked out."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from itemlens.data.evidence import ALL_GROUPS, SIZES, Findings, Scale
+from itemlens.data.responses import FEWEST_TO_SHOW
 from itemlens.engines.arrays import Array
-from itemlens.engines.inference import adjusted
-from itemlens.evidence import ALL_GROUPS, SIZES, Findings, Scale
-from itemlens.responses import FEWEST_TO_SHOW
+from itemlens.engines.inference import adjust_p_values
 
 REVIEW, PASS, INCONCLUSIVE, NOT_TESTABLE = "review", "pass", "inconclusive", "not testable"
 
@@ -130,7 +130,9 @@ def decide(rows: Sequence[Row], adjust: str, alpha: float, fewest_people: int) -
     by_size = [[row for row in pairs if row.too_few == side] for side in (False, True)]
     for family in (*by_size, across):
         with_p = [row for row in family if row.p is not None]
-        for row, q in zip(with_p, adjusted(np.array([row.p for row in with_p], float), adjust).tolist(), strict=True):
+        for row, q in zip(
+            with_p, adjust_p_values(np.array([row.p for row in with_p], float), adjust).tolist(), strict=True
+        ):
             row.q, row.flagged = q, q < alpha
     by_item: dict[str, list[Row]] = {}
     for row in pairs:

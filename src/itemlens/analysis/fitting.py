@@ -6,18 +6,18 @@ from typing import Any, get_args
 
 import numpy as np
 
+from itemlens.data.evidence import Table, stacked
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, assembled
 from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.fit_indices import FitIndices, fit_indices
+from itemlens.engines.irt.information.covariance import Covariance
 from itemlens.engines.irt.items import SLOPE
-from itemlens.engines.irt.precision import Precision
 from itemlens.engines.irt.scores import Scores, eap, map_scores, wle
 from itemlens.errors import FitError, InputError, listing, quoted
-from itemlens.evidence import Table, stacked
 from itemlens.io.read import item_names
-from itemlens.methods.models import ModelSpec, fitted, model_notes, runaway_items
-from itemlens.methods.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
-from itemlens.responses import Responses
+from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
+from itemlens.models.spec import ModelSpec, fitted, model_notes, runaway_items
 from itemlens.settings import FitSettings
 
 _MOST_ITEMS_IN_FULL = 250
@@ -32,7 +32,7 @@ class Calibration:
     settings: FitSettings
     spec: ModelSpec
     is_rasch: bool
-    precision: Precision
+    precision: Covariance
 
     @property
     def fit(self) -> Fit:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from itemlens.analysis.anchors import Anchors, describe
 from itemlens.analysis.decisions import REVIEW, Row
-from itemlens.evidence import Evidence, Table, labelled, stacked
+from itemlens.data.evidence import Evidence, Table, labelled, stacked
+from itemlens.data.responses import Responses
 from itemlens.methods.base import Method
-from itemlens.responses import Responses
 from itemlens.settings import Settings
 
 

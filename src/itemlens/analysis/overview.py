@@ -7,11 +7,11 @@ import numpy as np
 from itemlens.analysis.curves import FEWEST_IN_A_POINT
 from itemlens.analysis.outcomes import VariableOutcome
 from itemlens.analysis.untied import Untied
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.irt.scores import eap
 from itemlens.errors import FitError
-from itemlens.methods.themes import FEWEST_FOR_A_PAIR, residual_correlations
-from itemlens.responses import Responses
+from itemlens.methods.latent.testlets import FEWEST_FOR_A_PAIR, residual_correlations
 
 _MOST_ITEMS_FOR_PAIRS = 600
 _DEPENDENT = 0.2

@@ -11,13 +11,13 @@ from itemlens.analysis.choosing import choose, parse_methods
 from itemlens.analysis.decisions import Row, decide, fill
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.screening import Screening, screen, why_not_comparable
+from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings
+from itemlens.data.responses import FEWEST_TO_SHOW, Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError, InputError, listing
-from itemlens.evidence import ALL_GROUPS, Evidence, Findings
 from itemlens.io.read import item_names
 from itemlens.methods.base import Feature, Method, Run
 from itemlens.parallel import announce
-from itemlens.responses import FEWEST_TO_SHOW, Responses
 from itemlens.settings import Settings
 
 

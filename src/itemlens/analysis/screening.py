@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.correlations import oriented_correlations
 from itemlens.errors import listing, quoted
-from itemlens.responses import Responses
 
 _COPY_EVIDENCE = 10
 """Two columns are copies only if this many people gave an answer other than the commonest; fewer may be chance."""

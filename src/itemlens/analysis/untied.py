@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from itemlens.analysis.outcomes import Contrast, MethodOutcome
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.engines.irt.estimate import Fit
-from itemlens.engines.irt.precision import Precision
-from itemlens.methods.models import converged, label_densities, label_mixing, label_parameters
-from itemlens.methods.outliers import outlying
-from itemlens.responses import Responses
+from itemlens.engines.irt.information.covariance import Covariance
+from itemlens.models.gross_dif import gross_dif
+from itemlens.models.spec import converged, label_densities, label_mixing, label_parameters
 
 
 def flagged_mask(outcome: MethodOutcome, contrast: Contrast) -> Array:
@@ -25,13 +25,15 @@ def flagged_mask(outcome: MethodOutcome, contrast: Contrast) -> Array:
 @dataclass(frozen=True, eq=False)
 class Untied:
     responses: Responses
-    precision: Precision
+    precision: Covariance
 
     @classmethod
     def for_flags(cls, outcome: MethodOutcome, contrast: Contrast, also: int | None = None) -> "Untied":
         """Items outside the user's anchors are untied too, since the user did not vouch for them."""
         responses, anchors = contrast.responses, contrast.anchors
-        untied = flagged_mask(outcome, contrast) | (~anchors.mask if anchors.ending == "given" else outlying(responses))
+        untied = flagged_mask(outcome, contrast) | (
+            ~anchors.mask if anchors.ending == "given" else gross_dif(responses)
+        )
         if also is not None:
             untied[:, also] = True
         return cls(responses, converged(responses, outcome.method.model(responses), untied & responses.comparable))

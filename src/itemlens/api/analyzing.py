@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itemlens.analysis.choosing import parse_methods
-from itemlens.analysis.impact import impact_table, impacts_of
+from itemlens.analysis.dtf import impact_table, impacts_of
 from itemlens.analysis.outcomes import Analysis, MethodOutcome, VariableOutcome
 from itemlens.analysis.run import analyse
 from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working, write_page
+from itemlens.data.evidence import Table
+from itemlens.data.responses import Responses
 from itemlens.errors import InputError, listing
-from itemlens.evidence import Table
 from itemlens.io.names import Names
 from itemlens.io.read import item_names, read
 from itemlens.io.scoring import by_item
@@ -23,7 +24,6 @@ from itemlens.output import AnyPath
 from itemlens.report import provenance
 from itemlens.report.tables import csv_bytes, items_table, workbook_bytes
 from itemlens.report.wording import Narrator
-from itemlens.responses import Responses
 from itemlens.settings import Settings, load
 
 if TYPE_CHECKING:

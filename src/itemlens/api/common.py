@@ -7,8 +7,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from itemlens.data.evidence import Table
 from itemlens.errors import InputError
-from itemlens.evidence import Table
 from itemlens.output import AnyPath, write_files, write_folder
 from itemlens.parallel import notice, threads
 from itemlens.report.progress import is_watched, showing_progress

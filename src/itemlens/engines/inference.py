@@ -61,7 +61,7 @@ def critical_value(df: float = np.inf) -> float:
     return float(ndtri(0.975) if np.isinf(df) else stdtrit(df, 0.975))
 
 
-def adjusted(p: Array, method: str) -> Array:
+def adjust_p_values(p: Array, method: str) -> Array:
     """Adjust the finite entries of `p` for their number: bh, holm, bonferroni or none."""
     q = np.array(p, dtype=float)
     tested = np.isfinite(q)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from itemlens.data.responses import Choices, Forms
 from itemlens.engines.answers import SPARSE_BELOW, Answers
 from itemlens.engines.arrays import Array, Matrix, looked_up, starts
 from itemlens.errors import counted, listing
@@ -16,7 +17,6 @@ from itemlens.io.names import Names
 from itemlens.io.people import Reading
 from itemlens.io.raw import Raw
 from itemlens.io.scoring import REAL_SCORE, Scores, keyed_scores, option_name, plain_scores, refusal, scale_ends
-from itemlens.responses import Choices, Forms
 
 OMITTED, NOT_REACHED = "(omitted)", "(not reached)"
 _OMITTED_CODE, _NOT_REACHED_CODE = 126, 127

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
+from itemlens.data.responses import Forms
 from itemlens.engines.arrays import Array, Matrix, dense, spread_over
-from itemlens.responses import Forms
 
 _MOST_FORMS = 200
 _MOSTLY = 0.8

@@ -8,12 +8,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from itemlens import limits
+from itemlens.data.responses import Covariates, Grouping
 from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, counted, listing, quoted, suggestion
 from itemlens.io.names import folded, split_commas
 from itemlens.io.strays import far_values, is_code
 from itemlens.io.table import BLANKS, Table, as_number, same_value
-from itemlens.responses import Covariates, Grouping
 from itemlens.settings import DataSettings
 
 _STRAY_BELOW = 5

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from itemlens import limits
+from itemlens.data.responses import Grouping, Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, counted, listing, quoted
 from itemlens.io.answers import score
@@ -16,7 +17,6 @@ from itemlens.io.raw import LongTable, read_wide
 from itemlens.io.sampling import check_design_settings, complete_labels, read_design
 from itemlens.io.table import Table
 from itemlens.parallel import announce
-from itemlens.responses import Grouping, Responses
 from itemlens.settings import DataSettings
 
 _SINGLE_COLUMNS = ("booklet", "weight", "cluster", "jk_zone", "jk_rep", "ability")

@@ -2,17 +2,17 @@
 
 from itemlens.errors import InputError, quoted, suggestion
 from itemlens.methods.base import Method
-from itemlens.methods.delta_plot import DeltaPlot
-from itemlens.methods.forest import Forest
-from itemlens.methods.forest_published import PublishedForest
-from itemlens.methods.irt import LikelihoodRatio, Raju, Wald
-from itemlens.methods.latent import Latent
-from itemlens.methods.logistic import Logistic
-from itemlens.methods.mantel_haenszel import BreslowDay, MantelHaenszel, Standardisation
-from itemlens.methods.rmsd import Rmsd
+from itemlens.methods.forest.calibrated import Forest
+from itemlens.methods.forest.published import PublishedForest
+from itemlens.methods.irt.parameter_tests import LikelihoodRatio, Raju, Wald
+from itemlens.methods.irt.rmsd import Rmsd
+from itemlens.methods.latent.method import Latent
+from itemlens.methods.observed_score.delta_plot import DeltaPlot
+from itemlens.methods.observed_score.logistic import Logistic
+from itemlens.methods.observed_score.mantel_haenszel import BreslowDay, MantelHaenszel, Standardisation
+from itemlens.methods.observed_score.sibtest import Sibtest
 from itemlens.methods.separable.algorithms import SeparableBart, SeparableForest
 from itemlens.methods.separable.robust import Separable
-from itemlens.methods.sibtest import Sibtest
 
 _METHODS: tuple[type[Method], ...] = (
     Latent,

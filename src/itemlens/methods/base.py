@@ -8,13 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings, Table, labelled, stacked
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError
-from itemlens.evidence import ALL_GROUPS, Evidence, Findings, Table, labelled, stacked
-from itemlens.methods.models import FLEXIBLE, ModelSpec
+from itemlens.models.spec import FLEXIBLE, ModelSpec
 from itemlens.options import Options
 from itemlens.parallel import announce, child_seed
-from itemlens.responses import Responses
 
 
 class Feature(Enum):

@@ -9,8 +9,8 @@ from matplotlib.lines import Line2D
 from itemlens.analysis.curves import ItemCurves
 from itemlens.analysis.decisions import INCONCLUSIVE, REVIEW, Row
 from itemlens.analysis.overview import ScoreDistribution
+from itemlens.data.evidence import Table
 from itemlens.engines.arrays import Array
-from itemlens.evidence import Table
 from itemlens.report.style import BLUE, FAINT, GREY, INK, ORANGE, Plot, canvas, label_inches, look, short, styled
 from itemlens.report.wording import Narrator, capital
 

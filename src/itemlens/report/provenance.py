@@ -12,10 +12,10 @@ from scipy import sparse
 
 import itemlens
 from itemlens.analysis.outcomes import Analysis
+from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods.base import Method
 from itemlens.options import Options
-from itemlens.responses import Responses
 
 _ADJUSTMENTS = {
     "bh": "adjusted for the false discovery rate (Benjamini & Hochberg, 1995)",

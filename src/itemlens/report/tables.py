@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from itemlens.analysis.decisions import COLUMNS, Row
-from itemlens.evidence import Table
+from itemlens.data.evidence import Table
 
 _TEXT = "item variable reference focal method decision higher_for size pattern effect_scale note group".split()  # noqa: SIM905
 _FORMULA = r"^'*[=+\-@\t\r]"

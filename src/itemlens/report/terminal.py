@@ -16,12 +16,12 @@ from itemlens.analysis.decisions import NOT_TESTABLE, REVIEW
 from itemlens.analysis.fitting import Calibration
 from itemlens.analysis.outcomes import Analysis, VariableOutcome
 from itemlens.analysis.screening import screen
+from itemlens.data.responses import Grouping, Responses
 from itemlens.errors import counted, listing
 from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method
 from itemlens.report.tables import frame
 from itemlens.report.wording import Narrator, p_value, signed, span
-from itemlens.responses import Grouping, Responses
 
 _MOST_ROWS, _MOST_SENTENCES = 15, 3
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itemlens.analysis.curves import ItemCurves, item_curves
 from itemlens.analysis.decisions import Row
 from itemlens.analysis.outcomes import MethodOutcome
+from itemlens.data.evidence import Table
 from itemlens.errors import InputError
-from itemlens.evidence import Table
 from itemlens.parallel import slices
 from itemlens.report.figures import effect_figure, importance_figure, interval_figure, map_figure, reach_of
 from itemlens.report.style import Plot

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, REVIEW, Row
-from itemlens.analysis.impact import Impact, impacts_of
+from itemlens.analysis.dtf import Impact, impacts_of
 from itemlens.analysis.outcomes import VariableOutcome
+from itemlens.data.responses import POOLED
 from itemlens.errors import counted, listing
 from itemlens.io.table import as_number
-from itemlens.responses import POOLED
 
 NOT_PROOF = (
     "A difference at equal ability is not proof of bias. It says that something besides what the test measures affects "

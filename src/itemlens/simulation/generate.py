@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, ndtr, softmax
 
+from itemlens.data.evidence import DELTA_PER_LOGIT, Table
 from itemlens.engines.arrays import Array
-from itemlens.evidence import DELTA_PER_LOGIT, Table
 from itemlens.simulation.designs import Confounded, ExtraFactor, Scenario, Standard
 
 REFERENCE, FOCAL = "reference", "focal"

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from itemlens.analysis.fitting import calibrate
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, dense
 from itemlens.engines.irt.items import Items
 from itemlens.errors import InputError
-from itemlens.responses import Responses
 from itemlens.settings import FitSettings
 from itemlens.simulation.designs import Standard
 from itemlens.simulation.generate import Simulated, generate

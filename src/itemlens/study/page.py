@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from itemlens.evidence import Table
+from itemlens.data.evidence import Table
 from itemlens.parallel import slices
 from itemlens.report.figures import legend_above
 from itemlens.report.page import render

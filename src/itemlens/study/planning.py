@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from itemlens.analysis.run import analyse
+from itemlens.data.evidence import DELTA_PER_LOGIT
 from itemlens.errors import InputError
-from itemlens.evidence import DELTA_PER_LOGIT
 from itemlens.io.read import read
 from itemlens.parallel import announce, child_seed, progress_to, threads
 from itemlens.settings import PowerSettings, Settings

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from itemlens.analysis.decisions import Row
+from itemlens.analysis.dtf import exposure_of, impacts_of
 from itemlens.analysis.fitting import calibrate
-from itemlens.analysis.impact import exposure_of, impacts_of
 from itemlens.analysis.outcomes import MethodOutcome, VariableOutcome
 from itemlens.analysis.run import analyse
+from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT, STANDARDISED
 from itemlens.errors import InputError
-from itemlens.evidence import DELTA, DELTA_PER_LOGIT, STANDARDISED
 from itemlens.io.read import read
-from itemlens.methods.forest_published import RANDOM_VARIABLE
+from itemlens.methods.forest.published import RANDOM_VARIABLE
 from itemlens.parallel import child_seed, progress_to, threads
 from itemlens.settings import FitSettings, Settings
 from itemlens.simulation.generate import Simulated, generate

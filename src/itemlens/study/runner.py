@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from itemlens.evidence import Table
+from itemlens.data.evidence import Table
 from itemlens.output import write_files
 from itemlens.parallel import announce
 from itemlens.report.tables import csv_bytes

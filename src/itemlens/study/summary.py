@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from itemlens.evidence import Table, stacked
+from itemlens.data.evidence import Table, stacked
 from itemlens.study.plan import Plan
 from itemlens.study.replicate import Record
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from itemlens.engines.arrays import Array
-from itemlens.engines.irt.grid import Grid
-from itemlens.engines.irt.information import MOST_ITEMS_IN_FULL
-from itemlens.engines.irt.likelihood import Likelihood, Point
+from itemlens.engines.irt.information.observed import MOST_ITEMS_IN_FULL
+from itemlens.engines.irt.likelihood import EStep, Likelihood
 from itemlens.engines.irt.model import Model
+from itemlens.engines.irt.quadrature import Grid
 from itemlens.engines.irt.sample import Sample
 from itemlens.engines.irt.start import starting_vector
 from itemlens.engines.irt.steps import Solver, expanded_em_solver, newton_solver
@@ -29,7 +29,7 @@ _MOST_FOR_NEWTON = 1500
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    point: Point
+    point: EStep
     free: Array
     """(contrasts, items) true where the item is untied."""
     converged: bool
@@ -80,7 +80,7 @@ def estimate(model: Model, sample: Sample, free: Array, exact: bool, start: Fit 
     # A first rough fit tells whether the grid will do, before any effort goes into the last digits.
     target = tolerance if start else max(tolerance, 0.3) if model.items.factors > 1 else tolerance
     while True:
-        fit = climb(point, free, target)
+        fit = maximise(point, free, target)
         steps += fit.steps
         means, covariances = _to_cover(fit)
         wanted = Grid.covering(means, covariances, shares, _peak_information(model, sample, fit.point.vector), exact)
@@ -103,7 +103,7 @@ def _to_cover(fit: Fit) -> tuple[Array, Array]:
     return means, covariances + 1e-3 * np.eye(fit.model.items.factors)
 
 
-def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = None) -> Fit:
+def maximise(point: EStep, free: Array, tolerance: float, solver: Solver | None = None) -> Fit:
     """Climb until the next step promises less than `tolerance`. `solver` applies a known inverse Hessian."""
     model = point.likelihood.model
     active = model.estimated(free)
@@ -143,13 +143,13 @@ def climb(point: Point, free: Array, tolerance: float, solver: Solver | None = N
     return Fit(point, free, False, _MOST_STEPS)
 
 
-def _moved(point: Point, active: Array, step: Array) -> Array:
+def _moved(point: EStep, active: Array, step: Array) -> Array:
     vector = point.vector.copy()
     vector[active] += step
     return vector
 
 
-def _line_search(point: Point, active: Array, direction: Array, promise: float) -> Point | None:
+def _line_search(point: EStep, active: Array, direction: Array, promise: float) -> EStep | None:
     length = min(1.0, _LONGEST_STEP / np.abs(direction).max())
     for _ in range(16):
         vector = _moved(point, active, length * direction)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from itemlens.engines.arrays import Array, Matrix
-from itemlens.engines.irt.grid import Grid
 from itemlens.engines.irt.items import basis_of
 from itemlens.engines.irt.model import Model
+from itemlens.engines.irt.quadrature import Grid
 from itemlens.engines.irt.sample import Sample
 from itemlens.engines.links import Response
 from itemlens.parallel import slices, thread_map
@@ -110,18 +110,18 @@ class Likelihood:
         tilt = tilts.reshape(len(local), model.covariates, model.items.factors) @ self.grid.nodes.T
         return np.concatenate([(own @ self.density_terms + self.grid.log_weights)[:, None], tilt], axis=1)
 
-    def at(self, vector: Array) -> "Point":
+    def at(self, vector: Array) -> "EStep":
         local = self.model.local(vector)
         responses = [kind.respond(local, self.basis) for kind in self.model.items.kinds]
         table = np.empty((len(local), self.sample.to_cells.shape[1], len(self.grid.nodes)))
         for kind, response in zip(self.model.items.kinds, responses, strict=True):
             table[:, kind.cells] = response.log_p
         table[:, self.cells :] = self.density_table(local)
-        return Point(self, vector, local, responses, table)
+        return EStep(self, vector, local, responses, table)
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class EStep:
     """The likelihood at one vector of parameters."""
 
     likelihood: Likelihood

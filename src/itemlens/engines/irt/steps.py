@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from itemlens.engines.arrays import Array, Matrix, block_diagonal, dense, diagonal
-from itemlens.engines.irt.complete import DAMPING, block_positions, complete_blocks, warp_information
-from itemlens.engines.irt.information import FullInformation, positive_inverse
-from itemlens.engines.irt.likelihood import Point
+from itemlens.engines.irt.information.complete_data import DAMPING, block_positions, complete_blocks, warp_information
+from itemlens.engines.irt.information.observed import ObservedInformation, positive_inverse
+from itemlens.engines.irt.likelihood import EStep
 
 Solver = Callable[[Array], Array]
 _MOST_WARPS = 48
@@ -22,18 +22,20 @@ def solver_of(matrix: Matrix) -> Solver:
     return splu(sparse.csc_array(matrix), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
 
-def _prior_curvature(point: Point, active: Array) -> Matrix:
+def _prior_curvature(point: EStep, active: Array) -> Matrix:
     return point.likelihood.model.prior_curvature(point.vector)[active][:, active]
 
 
-def newton_solver(point: Point, active: Array) -> Solver:
+def newton_solver(point: EStep, active: Array) -> Solver:
     """Costs as much as a dozen steps, and pays where the likelihood has a long, flat ridge."""
     model = point.likelihood.model
-    hessian = FullInformation(point).through(model.jacobian(point.vector)[:, active]) + _prior_curvature(point, active)
+    hessian = ObservedInformation(point).through(model.jacobian(point.vector)[:, active]) + _prior_curvature(
+        point, active
+    )
     return positive_inverse(dense(hessian), model.prior_precision.min()).__matmul__
 
 
-def expanded_em_solver(point: Point, active: Array) -> Solver:
+def expanded_em_solver(point: EStep, active: Array) -> Solver:
     """EM's own scaling, less what would be spent on warps of the ability scale if those were estimated too.
 
     Plain EM crawls where the items' curves can stand in for such a warp, since known abilities would pin the scale

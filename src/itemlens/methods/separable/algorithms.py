@@ -8,11 +8,11 @@ from scipy.special import fdtrc
 
 from itemlens.engines.arrays import Array
 from itemlens.engines.doubly_robust import SMALLEST_PROPENSITY, linear_projection, simultaneous_band
-from itemlens.engines.inference import ChiSquare, adjusted, quadratic_test
+from itemlens.engines.inference import ChiSquare, adjust_p_values, quadratic_test
 from itemlens.methods.base import Feature
-from itemlens.methods.patterns import varies
 from itemlens.methods.separable.base import Estimand, SeparableMethod, Separated, Studied
 from itemlens.methods.separable.setting import Setting
+from itemlens.models.patterns import varies
 from itemlens.options import option
 from itemlens.parallel import child_seed
 
@@ -137,7 +137,7 @@ class SeparableBart(SeparableMethod):
         p, average = _two_sided(draws), draws @ mass
         trend = draws @ (mass * (grid - mass @ grid))
         q, (low, high), worst = (
-            adjusted(p, "bh"),
+            adjust_p_values(p, "bh"),
             np.quantile(draws, [0.025, 0.975], axis=0),
             np.fmax.reduce(sampled.rhat),
         )

@@ -6,17 +6,17 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from itemlens.data.evidence import PROPORTION, Evidence, Findings, Table, labelled, stacked
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.engines.inference import ChiSquare, critical_value
 from itemlens.errors import FitError, counted
-from itemlens.evidence import PROPORTION, Evidence, Findings, Table, labelled, stacked
 from itemlens.methods.base import Method, PairwiseMethod, Run
-from itemlens.methods.latent import Latent
-from itemlens.methods.patterns import shape_of
+from itemlens.methods.latent.method import Latent
 from itemlens.methods.separable.setting import Setting, check_covariates, setting_for
+from itemlens.models.patterns import shape_of
 from itemlens.options import option
 from itemlens.parallel import announce, thread_map
-from itemlens.responses import Responses
 
 Estimand = Literal["general", "simple"]
 SUK_AND_LYU = (

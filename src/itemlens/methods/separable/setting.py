@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from itemlens.data.ordering import folds, person_order
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.engines.doubly_robust import SMALLEST_PROPENSITY, Adjustment, three_nodes
 from itemlens.engines.inference import chi_square
 from itemlens.errors import FitError, quoted
-from itemlens.methods.canonical import folds, person_order
-from itemlens.methods.covariates import Basis, covariate_basis
-from itemlens.methods.models import FLEXIBLE, converged
+from itemlens.models.covariates import Basis, covariate_basis
+from itemlens.models.spec import FLEXIBLE, converged
 from itemlens.parallel import child_seed
-from itemlens.responses import Responses
 
 _FOLDS = 10
 _FEWEST_SHARED = 10

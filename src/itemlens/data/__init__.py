@@ -1,0 +1,1 @@
+"""The types that the layers pass: scored responses, and what a method finds in them."""

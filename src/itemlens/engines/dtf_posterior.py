@@ -1,0 +1,63 @@
+"""How much DIF a set of items holds in all, when it is not certain which of them are unfair.
+
+Each item's shift is its slope times an error in the scale, plus its DIF, plus noise. Some unknown share of the items
+have DIF, drawn from one of several normal distributions. Averaging over the scale's error, the share and the
+distribution allows for missed items, and for the way in which they pull the scale towards themselves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from itemlens.engines.anchor_selection import anchor_precision
+from itemlens.engines.arrays import Array
+
+_SCALE_ERRORS = np.linspace(-10, 10, 41)
+"""In standard errors of the scale."""
+_SHARES = np.array([0.02, 0.1, 0.2, 0.3, 0.4])
+_ALIKE = [(side * size, 0.1) for side in (-1, 1) for size in (0.3, 0.45, 0.6, 0.75, 0.9)]
+_MEANS, _SDS = np.array([*_ALIKE, (-0.6, 0.4), (0.6, 0.4), (0, 0.5), (0, 1.5)]).T[..., None]
+"""In logits: unfair items may be much alike, lean one way, or go both ways."""
+_LEAST_WEIGHT = 1e-5
+
+
+class Shifts(NamedTuple):
+    """By item. A tied item's shift is against the other tied items, and an untied one's against them all."""
+
+    shift: Array
+    se: Array
+    slope: Array
+    is_tied: Array
+    is_fair: Array
+    """True where the user vouches for the item."""
+    worth: Array
+    """What a logit of the item's DIF adds to the total."""
+
+
+def total_quantiles(items: Shifts, further_variance: float) -> Array:
+    """The 2.5%, 50% and 97.5% points of the total's posterior."""
+    precision, others = anchor_precision(items.se, items.slope, items.is_tied)
+    scale_variance = 1 / max(precision.sum(), 1.0)
+    untied_noise = np.maximum(items.se**2 - items.slope**2 * scale_variance, items.se**2 / 2)
+    noise = np.where(items.is_tied, items.se**2 * others, untied_noise)
+    left = items.shift * others - np.sqrt(scale_variance) * _SCALE_ERRORS[:, None] * items.slope
+    # (errors, distributions, items)
+    if_fair, spread = -(left**2) / (2 * noise) - np.log(noise) / 2, noise + _SDS**2
+    if_unfair = np.where(items.is_fair, -np.inf, -((left[:, None] - _MEANS) ** 2) / (2 * spread) - np.log(spread) / 2)
+    top = np.maximum(if_fair[:, None], if_unfair)
+    fair, unfair = np.exp(if_fair[:, None] - top), np.exp(if_unfair - top)
+    shares = _SHARES[:, None] * ~items.is_fair
+    fits = np.array([(top + np.log((1 - share) * fair + share * unfair)).sum(axis=-1) for share in shares])
+    weights = np.exp(fits - fits.max())
+    share, error, kind = np.nonzero(weights > _LEAST_WEIGHT)
+    weights = weights[share, error, kind] / weights[share, error, kind].sum()
+
+    as_unfair = shares[share] * unfair[error, kind]
+    chance, kept = as_unfair / (as_unfair + (1 - shares[share]) * fair[error, kind]), _SDS[kind] ** 2 / spread[kind]
+    dif = _MEANS[kind] + kept * (left[error] - _MEANS[kind])
+    means = (chance * dif) @ items.worth
+    sds = np.sqrt((chance * (kept * noise + (1 - chance) * dif**2)) @ items.worth**2 + further_variance + 1e-12)
+    mean = weights @ means
+    totals = mean + np.sqrt(weights @ (sds**2 + (means - mean) ** 2)) * np.linspace(-6.5, 6.5, 131)
+    return np.interp([0.025, 0.5, 0.975], ndtr((totals[:, None] - means) / sds) @ weights, totals)

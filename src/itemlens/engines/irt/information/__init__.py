@@ -1,0 +1,1 @@
+"""How precisely a fit is known."""

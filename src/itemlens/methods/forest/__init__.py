@@ -1,0 +1,1 @@
+"""Random-forest DIF, as published and calibrated."""

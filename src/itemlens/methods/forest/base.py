@@ -1,0 +1,64 @@
+"""What the two random-forest methods share: the prediction task, and sizes from the latent model."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from itemlens import limits
+from itemlens.data.evidence import Evidence, Findings
+from itemlens.data.ordering import label_codes
+from itemlens.data.responses import Responses
+from itemlens.engines.arrays import Array
+from itemlens.methods.base import Feature, Method, PairwiseMethod, Run
+from itemlens.methods.latent.method import Latent
+from itemlens.models.spec import ModelSpec
+from itemlens.options import option
+
+_FEWEST_TO_GROW = 10
+_MOST_CELLS = 200_000_000
+
+
+def target_of(responses: Responses) -> tuple[Array, bool]:
+    """What the forest predicts, and whether that is a class."""
+    values = responses.grouping.values
+    return (label_codes(responses), True) if values is None else (values, False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestMethod(PairwiseMethod):
+    supports = frozenset({Feature.ORDERED, Feature.CONTINUOUS, Feature.FACTORS})
+    fewest_people: ClassVar[int] = 30
+
+    trees: int = option(500, "Trees in the forest.", 10, 100_000)
+
+    @property
+    def anchor_finder(self) -> Method:
+        return Latent()
+
+    def model(self, responses: Responses) -> ModelSpec:
+        return Latent().model(responses)
+
+    @abstractmethod
+    def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
+        """Fill in the findings' test. `anchor` is (comparisons, items)."""
+
+    def _evidence(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
+        cells = responses.people * len(responses.answers.points)
+        limits.require_at_most(
+            cells, _MOST_CELLS, f"People x answer categories for {self.name}", "Analyse a random sample."
+        )
+        if responses.grouping.sizes.min() >= _FEWEST_TO_GROW:
+            return self._grown(responses, anchor, findings, run)
+        findings.flagged[:] = False
+        findings.add_note(slice(None), "A group this small cannot be learnt.")
+        return Evidence((findings,))
+
+    def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
+        # An importance has no direction and no unit, so those come from the latent model.
+        sized = Latent().test(pair, anchor[None], run).comparisons[0]
+        kept = ("effect", "scale", "se", "ci_low", "ci_high", "unsigned", "pattern", "note")
+        findings = replace(Findings.blank(len(anchor)), **{name: getattr(sized, name).copy() for name in kept})
+        return self._evidence(pair, anchor[None], findings, run)
+
+    def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
+        return self._evidence(responses, anchor & responses.comparable, Findings.blank(len(anchor)), run)

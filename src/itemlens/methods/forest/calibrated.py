@@ -1,0 +1,114 @@
+"""Calibrated random-forest DIF: an item's importance for predicting the group, beyond what a fair item's would be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from itemlens.data.evidence import Evidence, Findings, Table
+from itemlens.data.ordering import folds, item_order, person_order
+from itemlens.data.responses import Responses
+from itemlens.engines.arrays import Array, dense, divide, standardised
+from itemlens.engines.inference import critical_value
+from itemlens.engines.irt.estimate import Fit
+from itemlens.engines.splines import bends
+from itemlens.methods.base import Run
+from itemlens.methods.forest.base import ForestMethod, target_of
+from itemlens.methods.forest.published import PublishedForest
+from itemlens.models.spec import converged, fair_probabilities
+from itemlens.options import option
+from itemlens.parallel import child_seed, thread_map
+
+_FOLDS = 5
+
+
+def _ability_scores(responses: Responses, fit: Fit) -> tuple[Array, Array]:
+    """A score for each factor, and its (items, factors) weights. A weighted sum moves exactly with each item."""
+    answers, slopes = responses.answers, fit.model.items.slopes(fit.point.vector[fit.model.item_column])
+    # Round numbers keep ties between people, and so the trees, free of rounding error.
+    steps = np.round(4 * slopes[:, fit.model.measured])
+    typical = answers.by_item(answers.cell_counts * answers.category_of_cell) / answers.by_item(answers.cell_counts)
+    centred = answers.category_of_cell - np.round(4 * typical)[answers.item_of_cell] / 4
+    return answers.person_sums(centred[:, None] * steps[answers.item_of_cell]), steps
+
+
+def _beyond_fair(losses: Array, chosen: Array, chances: Array, ability: Array, weights: Array) -> tuple[float, float]:
+    """How much lower the loss is with people's real answers than with fair ones, and the variance of that.
+
+    `losses` and `chances` are (people, categories): the loss had they answered so, and how likely that was.
+    """
+    steps = np.arange(chances.shape[1]) - (chances @ np.arange(chances.shape[1]))[:, None]
+    gains = weights[:, None] * ((chances * losses).sum(axis=1, keepdims=True) - losses)
+    # The item's own curve was fitted to these people; take out the part of the gain that a change in it would give.
+    position = standardised(ability)
+    basis = np.column_stack([np.ones(len(position)), position, bends(position, 1)[..., 0]])
+    normal = (basis.T * (chances * steps**2).sum(axis=1)) @ basis
+    gains -= steps * (basis @ np.linalg.lstsq(normal, basis.T @ (chances * steps * gains).sum(axis=1))[0])[:, None]
+    return gains[np.arange(len(gains)), chosen].sum(), (chances * gains**2).sum()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forest(ForestMethod):
+    name = "forest"
+    title = "Calibrated random-forest DIF"
+    description = (
+        "A random forest predicted the group from the items (after Kraus, Wild & Hilbert, 2024). Each item's held-out "
+        "importance was tested against the importance that it would have if fair, given the person's other answers."
+    )
+    references = PublishedForest.references
+
+    # Sharper trees let one unfair item stand in for another, and each then seems to add little.
+    leaf: int = option(30, "The fewest people in a leaf; fewer in a small sample.", 1, 100_000)
+    mtry: int = option(1, "Predictors tried at each split.", 1, 10_000)
+    scores: bool = option(False, "Add an ability score for each factor to the predictors.")
+
+    def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
+        from itemlens.engines.forest import held_out_losses
+
+        answers, seed, (target, classify) = responses.answers, run.seed_for(self.name), target_of(responses)
+        fit = converged(responses, self.model(responses), ~anchor & responses.comparable).fit
+        rows, columns = person_order(responses), item_order(responses)
+        scores, steps = (own[:, : own.shape[1] * self.scores] for own in _ability_scores(responses, fit))
+        # Each fold is predicted from the next two round a circle, so of any two people at most one influences the
+        # other's loss. The people's terms are then uncorrelated, which ordinary out-of-bag losses are not.
+        held = held_out_losses(
+            np.column_stack([answers.take(rows).as_floats()[:, columns], scores[rows]]),
+            target[rows],
+            folds(responses, _FOLDS, child_seed(seed, 0))[rows],
+            answers.categories[columns],
+            classify=classify,
+            seed=child_seed(seed, 1),
+            steps=steps[columns],
+            folds=_FOLDS,
+            trees=self.trees,
+            min_leaf=min(self.leaf, max(responses.people // 30, 3)),
+            mtry=min(self.mtry, answers.items),
+            stage="Growing the forest",
+        )
+        weights = (1 / np.bincount(target))[target] if classify else np.full(len(target), 1 / target.var())
+        weights /= weights.sum() if classify else len(target)
+        fair, place, codes = fair_probabilities(fit), np.argsort(columns), dense(answers.codes)[rows]
+        assert fit.point.all_posteriors.size  # built once, before the threads need it
+
+        def of_item(item: int) -> tuple[float, float]:
+            answered, count = codes[:, item] > 0, answers.categories[item]
+            values = np.hstack([fair[answers.cells_of(item)].T, fit.nodes[:, fit.model.items.loads[item]]])
+            predicted = fit.point.means_without(item, values)[rows[answered]]
+            losses = held.loss_if[:, held.starts[place[item]] :][:, :count][answered]
+            chances = predicted[:, :count]
+            return _beyond_fair(
+                losses, codes[answered, item] - 1, chances, predicted[:, count:], weights[rows[answered]]
+            )
+
+        excess, variance = np.array(list(thread_map(of_item, range(answers.items)))).T
+        se = np.sqrt(variance)
+        findings.statistic[:] = divide(excess, se)
+        findings.p[:] = ndtr(-findings.statistic)
+        findings.extras = {"excess_importance": excess, "excess_se": se}
+        table: Table = {
+            "predictor": responses.items,
+            "kind": ["item"] * len(se),
+            "measure": ["excess importance"] * len(se),
+        }
+        table |= {"importance": excess, "low": excess - critical_value() * se, "high": excess + critical_value() * se}
+        return Evidence((findings,), tables={"importance": table})

@@ -1,0 +1,1 @@
+"""The classical methods of item response theory."""

@@ -1,0 +1,1 @@
+"""The methods that match people on an observed score."""

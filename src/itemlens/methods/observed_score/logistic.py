@@ -1,0 +1,227 @@
+"""Logistic regression DIF: nested models of an item on the matching score, the group, and their product."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT, Evidence, Findings, Scale
+from itemlens.data.responses import Responses
+from itemlens.engines.arrays import Array, divide
+from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test, z_test
+from itemlens.engines.regression import NO_PENALTY, Regression, proportional_odds
+from itemlens.engines.strata import Strata
+from itemlens.errors import InputError
+from itemlens.methods.base import Feature, PairwiseMethod, Run
+from itemlens.methods.observed_score.matching import matched, matching_notes, on_knots
+from itemlens.models.patterns import shape_of, varies
+from itemlens.models.spec import PLAIN, converged
+from itemlens.options import option
+from itemlens.parallel import slices
+
+_LOG_ODDS = Scale("log odds ratio", DELTA.moderate / DELTA_PER_LOGIT, DELTA.large / DELTA_PER_LOGIT)
+_NAGELKERKE = Scale("Nagelkerke change", 0.035, 0.07)
+_SEPARATED_VARIANCE = 400.0
+_SEPARATION_RIDGE = 2.5**-2
+
+
+@dataclass(frozen=True, eq=False)
+class _Nested:
+    """Some items' four fits: on the booklet alone, then adding the score, the group, and their product."""
+
+    items: Array
+    fits: list[Regression]
+    separated: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    strata: Strata
+    categories: Array
+    cells: Array
+    """The cells of strata x groups that anyone is in."""
+    design: Array
+    widths: list[int]
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, responses: Responses, strata: Strata) -> "_Problem":
+        sizes = strata.counts.sum(axis=(0, 3)).ravel()
+        cells = np.flatnonzero(sizes)
+        slot, level, group = np.unravel_index(cells, (strata.slot_count, len(strata.values), strata.groups))
+        centre = np.average(strata.values[level], weights=sizes[cells])
+        spread = np.sqrt(np.average((strata.values[level] - centre) ** 2, weights=sizes[cells])) or 1.0
+        score = (strata.values[level, None] - centre) / spread
+        booklets = np.column_stack([np.ones(len(cells)), np.eye(strata.slot_count)[slot, 1:]])
+        groups = responses.grouping.support[1][group]
+        blocks = [booklets, booklets * score, groups, groups * score]
+        widths = np.cumsum([block.shape[1] for block in blocks]).tolist()
+        return cls(strata, responses.answers.categories, cells, np.hstack(blocks), widths, centre, spread)
+
+    def _fits(self, counts: Array, ridge: float) -> list[Regression]:
+        fits: list[Regression] = []
+        for width in self.widths:
+            start = fits[-1] if fits else None
+            fits.append(proportional_odds(counts, self.design[:, :width], ridge, start))
+        return fits
+
+    def nested(self) -> Iterator[_Nested]:
+        table = self.strata.counts.reshape(len(self.categories), -1, self.strata.counts.shape[-1])
+        for categories in np.unique(self.categories):
+            alike = np.flatnonzero(self.categories == categories)
+            for part in slices(len(alike), (1 << 20) // (categories * self.design.size)):
+                items = alike[part]
+                counts = table[items][:, self.cells, :categories].transpose(0, 2, 1).copy()
+                fits = self._fits(counts, NO_PENALTY)
+                variances = np.diagonal(fits[-1].covariance, axis1=1, axis2=2)[:, self.widths[1] : self.widths[3]]
+                separated = variances.max(axis=1) > _SEPARATED_VARIANCE
+                if separated.any():
+                    for fit, penalised in zip(fits, self._fits(counts[separated], _SEPARATION_RIDGE), strict=True):
+                        for name, column in vars(penalised).items():
+                            getattr(fit, name)[separated] = column
+                yield _Nested(items, fits, separated)
+
+
+@dataclass(frozen=True, eq=False)
+class _Results:
+    """By item. The group terms are those of the uniform model, then the full model's main effects and products."""
+
+    objectives: Array
+    terms: Array
+    covariance: Array
+    design_covariance: Array | None
+    base: Array
+    """The full model's intercept and score coefficient."""
+    separated: Array
+
+
+def _results(problem: _Problem) -> _Results:
+    strata, (booklets, before, after, end) = problem.strata, problem.widths
+    items, size = len(problem.categories), after - before + end - before
+    objectives, terms, base = np.empty((4, items)), np.empty((items, size)), np.empty((items, 2))
+    covariance, separated = np.zeros((items, size, size)), np.zeros(items, bool)
+    influence = np.zeros((items, strata.counts[0, ..., 0].size, strata.counts.shape[-1], size if strata.design else 0))
+    for nested in problem.nested():
+        objectives[:, nested.items], separated[nested.items] = [fit.objective for fit in nested.fits], nested.separated
+        base[nested.items] = nested.fits[3].coefficients[:, [0, booklets]]
+        for fit, own, place in (
+            (nested.fits[2], slice(before, after), slice(after - before)),
+            (nested.fits[3], slice(before, end), slice(after - before, None)),
+        ):
+            terms[nested.items, place] = fit.coefficients[:, own]
+            covariance[nested.items, place, place] = fit.covariance[:, own, own]
+            if strata.design:
+                by_cell = (fit.scores @ fit.covariance[:, None, :, own]).transpose(0, 2, 1, 3)
+                influence[nested.items[:, None], problem.cells, : by_cell.shape[2], place] = by_cell
+    design = None
+    if strata.design:
+        design = strata.covariance(lambda chosen: influence[chosen].reshape(-1, *strata.counts.shape[1:], size), size)
+    return _Results(objectives, terms, covariance, design, base, separated)
+
+
+def _tests(results: _Results, df: Array, design_df: float) -> list[ChiSquare]:
+    """Overall, uniform and non-uniform: by likelihood ratio or, under a design, by Wald's test."""
+    if results.design_covariance is None:
+        _, matched_only, uniform, full = 2 * results.objectives
+        return [
+            chi_square(full - matched_only, 2 * df),
+            chi_square(uniform - matched_only, df),
+            chi_square(full - uniform, df),
+        ]
+    third = results.terms.shape[1] // 3
+    return [
+        quadratic_test(
+            results.terms[:, own], results.covariance[:, own, own], results.design_covariance[:, own, own], design_df
+        )
+        for own in (slice(third, None), slice(third), slice(2 * third, None))
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(PairwiseMethod):
+    name = "logistic"
+    title = "Logistic regression"
+    description = (
+        "Each item was regressed on the matching score, the group and their product, with proportional odds for "
+        "ordered items (Swaminathan & Rogers, 1990). Sizes follow the change in Nagelkerke's R2 (Jodoin & Gierl, 2001)."
+    )
+    references = (
+        "Swaminathan, H., & Rogers, H. J. (1990). Detecting differential item functioning using logistic regression "
+        "procedures. Journal of Educational Measurement, 27, 361-370.",
+        "Jodoin, M. G., & Gierl, M. J. (2001). Evaluating Type I error and power rates using an effect size measure "
+        "with the logistic regression procedure for DIF detection. Applied Measurement in Education, 14, 329-349.",
+    )
+    supports = frozenset(Feature) - {Feature.COVARIATES}
+
+    match: Literal["score", "theta"] = option("score", "Match on the total score or on an IRT ability estimate.")
+
+    def _strata(self, responses: Responses, anchor: Array) -> Strata:
+        if responses.ability is not None:
+            return on_knots(responses, responses.ability)
+        if self.match == "score":
+            return matched(responses, anchor)
+        if len(responses.factors) > 1:
+            raise InputError("logistic:match=theta takes one factor. Use match=score, or analyse each scale alone.")
+        fit = converged(responses, PLAIN, np.broadcast_to(~anchor, responses.comparable.shape)).fit
+        # Everyone is scored under the same prior, so that equal answers to fair items give equal scores.
+        everyone = np.maximum(fit.sample.group_weights @ fit.point.densities, 1e-300)
+        weights = [
+            posterior * divide(everyone, fit.point.densities[group]) for group, _, posterior in fit.point.posteriors()
+        ]
+        theta = np.concatenate([weight @ fit.nodes[:, 0] / weight.sum(axis=1) for weight in weights])
+        return on_knots(responses, fit.sample.people @ theta)
+
+    def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
+        problem = _Problem.of(pair, self._strata(pair, anchor))
+        results, findings = _results(problem), Findings.blank(len(anchor))
+        overall, uniform, non_uniform = _tests(results, np.ones(len(anchor)), pair.design_df)
+        covariance = results.covariance if results.design_covariance is None else results.design_covariance
+        se = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        findings.set_test(overall)
+        findings.set_effect(results.terms[:, 0], se[:, 0], _LOG_ODDS, pair.design_df)
+
+        people = problem.strata.counts.sum(axis=(1, 2, 3))
+        null, matched_only, _, full = results.objectives
+        change = divide(
+            np.exp(2 * (null - matched_only) / people) - np.exp(2 * (null - full) / people),
+            -np.expm1(2 * null / people),
+        )
+        findings.size[:] = [_NAGELKERKE.size(own, 0, p < 0.05) for own, p in zip(change, overall.p, strict=True)]
+        score = (np.tile(problem.strata.values, problem.strata.slot_count) - problem.centre) / problem.spread
+        line, sizes = results.terms[:, 1:2] + results.terms[:, 2:] * score, problem.strata.counts.sum(axis=(2, 3))
+        findings.pattern[:] = shape_of(line, sizes, varies(uniform.p, non_uniform.p)).pattern
+        findings.extras = {
+            "uniform_statistic": uniform.statistic.copy(),
+            "uniform_p": uniform.p,
+            "non_uniform_statistic": non_uniform.statistic.copy(),
+            "non_uniform_p": non_uniform.p,
+            "nagelkerke_change": change,
+        } | _coefficients(results, covariance[:, 1:, 1:], problem, pair)
+        findings.add_note(
+            results.separated, "Score and group separate the answers, so the fit is penalised and the size is a bound."
+        )
+        return Evidence((findings,), notes=matching_notes(pair) if self.match == "score" else ())
+
+    def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence | None:
+        if responses.design is not None:
+            return None
+        findings, results = (
+            Findings.blank(len(anchor)),
+            _results(_Problem.of(responses, self._strata(responses, anchor))),
+        )
+        findings.set_test(_tests(results, (responses.answered > 0).sum(axis=0) - 1, np.inf)[0])
+        return Evidence((findings,))
+
+
+def _coefficients(results: _Results, covariance: Array, problem: _Problem, pair: Responses) -> dict[str, Array]:
+    """The full model in the usual coding: the score as it is, and the group as 0 or 1."""
+    unscale = np.array([[1, -problem.centre / problem.spread], [0, 1 / problem.spread]])
+    base, group = (results.base - results.terms[:, 1:] / 2) @ unscale.T, results.terms[:, 1:] @ unscale.T
+    variances = np.diagonal(unscale @ covariance @ unscale.T, axis1=1, axis2=2)
+    columns = {"intercept": base[:, 0], "score": base[:, 1]}
+    for index, name in enumerate(("group", "interaction")):
+        wald = z_test(group[:, index], np.sqrt(variances[:, index]), pair.design_df)
+        columns |= {name: group[:, index], f"{name}_se": np.sqrt(variances[:, index]), f"{name}_p": wald.p}
+    return columns

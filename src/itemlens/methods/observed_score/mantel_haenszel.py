@@ -1,0 +1,133 @@
+"""The methods that read a table of strata directly: Mantel-Haenszel, standardisation and Breslow-Day."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT, PROPORTION, Evidence, Findings, usual_scales
+from itemlens.data.responses import Responses
+from itemlens.engines.arrays import Array, divide
+from itemlens.engines.contingency import (
+    association,
+    breslow_day,
+    common_odds_ratio,
+    score_moments,
+    standardised_difference,
+)
+from itemlens.engines.inference import chi_square, z_test
+from itemlens.engines.strata import Strata
+from itemlens.methods.base import Feature, PairwiseMethod, Run
+from itemlens.methods.observed_score.matching import matched, strata_notes
+from itemlens.models.patterns import shape_of
+from itemlens.options import option
+
+NO_OVERLAP = "No score is shared by both groups with more than one kind of answer."
+_ON_STRATA = frozenset({Feature.ORDERED, Feature.DESIGN, Feature.FACTORS, Feature.ABILITY})
+
+
+def item_sd(strata: Strata) -> Array:
+    return np.sqrt(score_moments(strata.counts.sum(axis=(1, 2)), strata.points)[2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class MantelHaenszel(PairwiseMethod):
+    name = "mh"
+    title = "Mantel-Haenszel"
+    description = (
+        "Groups were compared within strata of the total score by the Mantel-Haenszel test (Holland & Thayer, 1988), "
+        "or Mantel's test for ordered items (Zwick, Donoghue & Grima, 1993)."
+    )
+    references = (
+        "Holland, P. W., & Thayer, D. T. (1988). Differential item performance and the Mantel-Haenszel procedure. "
+        "In H. Wainer & H. I. Braun (Eds.), Test validity. Erlbaum.",
+        "Zwick, R., Donoghue, J. R., & Grima, A. (1993). Assessment of differential item functioning for performance "
+        "tasks. Journal of Educational Measurement, 30, 233-251.",
+    )
+    supports = _ON_STRATA
+
+    correction: bool = option(True, "Use the continuity correction for binary items.")
+
+    def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
+        strata, binary = matched(pair, anchor), pair.is_binary
+        findings, (excess, covariance, test) = Findings.blank(len(anchor)), association(strata)
+        findings.set_test(test)
+        if self.correction and pair.design is None:
+            half_step = pair.answers.top_points * binary / 2
+            corrected = divide(np.maximum(np.abs(excess[:, 0]) - half_step, 0) ** 2, covariance[:, 0, 0])
+            findings.set_test(chi_square(corrected, test.df))
+        if not run.searching:
+            odds = common_odds_ratio(strata, binary)
+            effect, se = -DELTA_PER_LOGIT * odds.log, DELTA_PER_LOGIT * odds.se
+            findings.extras = {
+                "odds_ratio": np.exp(odds.log),
+                "log_odds_se": odds.se,
+                "uncorrected": test.statistic.copy(),
+            }
+            if not binary.all():
+                points, points_se = standardised_difference(strata)
+                effect = np.where(binary, effect, divide(points, item_sd(strata)))
+                se = np.where(binary, se, divide(points_se, item_sd(strata)))
+                findings.extras["mean_difference"] = points
+            findings.set_effect(effect, se, usual_scales(binary), pair.design_df)
+            findings.add_note(odds.separated, "The groups' answers do not overlap at equal score; the size is a bound.")
+        findings.withdraw(np.isnan(test.p), NO_OVERLAP)
+        return Evidence((findings,), notes=strata_notes(pair))
+
+    def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
+        findings = Findings.blank(len(anchor))
+        findings.set_test(association(matched(responses, anchor)).test)
+        return Evidence((findings,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standardisation(PairwiseMethod):
+    name = "std"
+    title = "Standardisation"
+    description = (
+        "Mean item scores were compared within strata of the total score, weighted by the focal group's distribution "
+        "(Dorans & Kulick, 1986)."
+    )
+    references = (
+        "Dorans, N. J., & Kulick, E. (1986). Demonstrating the utility of the standardization approach to assessing "
+        "unexpected differential item performance on the Scholastic Aptitude Test. Journal of Educational "
+        "Measurement, 23, 355-368.",
+    )
+    supports = _ON_STRATA
+
+    def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
+        findings, top = Findings.blank(len(anchor)), pair.answers.top_points
+        points, se = standardised_difference(matched(pair, anchor))
+        findings.set_test(z_test(points, se, pair.design_df))
+        findings.set_effect(points / top, se / top, PROPORTION, pair.design_df)
+        findings.extras = {"mean_difference": points}
+        findings.withdraw(np.isnan(findings.p), NO_OVERLAP)
+        return Evidence((findings,), notes=strata_notes(pair))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BreslowDay(PairwiseMethod):
+    name = "breslow-day"
+    title = "Breslow-Day"
+    description = (
+        "Non-uniform DIF was tested as a difference in the odds ratio between strata of the total score "
+        "(Breslow & Day, 1980)."
+    )
+    references = ("Breslow, N. E., & Day, N. E. (1980). Statistical methods in cancer research, Vol. 1. IARC.",)
+    supports = frozenset({Feature.FACTORS, Feature.ABILITY})
+
+    def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
+        strata, findings = matched(pair, anchor), Findings.blank(len(anchor))
+        odds = common_odds_ratio(strata, pair.is_binary)
+        test, departure, precision = breslow_day(strata.counts, odds.log)
+        findings.set_test(test)
+        findings.set_effect(-DELTA_PER_LOGIT * odds.log, DELTA_PER_LOGIT * odds.se, DELTA)
+        # Single strata are too noisy to size an effect by, so the size comes from their straight-line trend.
+        score = np.tile(strata.values, strata.slot_count)
+        centred = score - divide(precision @ score, precision.sum(axis=1))[:, None]
+        trend = divide((precision * centred * departure).sum(axis=1), (precision * centred**2).sum(axis=1))
+        line = -DELTA_PER_LOGIT * (odds.log[:, None] + trend[:, None] * centred)
+        findings.pattern[:], findings.unsigned[:] = shape_of(line, precision, test.p < 0.05)
+        findings.withdraw(
+            np.isnan(test.p) | odds.separated, "Fewer than two scores have every kind of answer in both groups."
+        )
+        return Evidence((findings,), notes=strata_notes(pair))

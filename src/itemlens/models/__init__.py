@@ -1,0 +1,1 @@
+"""Item response models of a set of responses: their specification, their fits, and the effects that they imply."""

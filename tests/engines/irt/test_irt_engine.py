@@ -1,0 +1,168 @@
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import analyzed, close, row_of, simulated
+
+import itemlens
+from itemlens.analysis.untied import Untied
+from itemlens.engines.irt.information.covariance import Covariance
+from itemlens.io.read import read
+from itemlens.methods.latent.thresholds import _with_gap_terms
+from itemlens.models.spec import FLEXIBLE, PLAIN, ModelSpec, fitted
+from itemlens.settings import Settings
+
+
+def responses_of(sample, data=None, **settings):
+    return read(sample.data if data is None else data, Settings(**sample.settings | settings))
+
+
+MODELS = {
+    "flexible, graded": ({"model": "graded", "categories": 4, "missing": 0.1}, FLEXIBLE),
+    "varying gaps": ({"model": "graded", "categories": 4}, FLEXIBLE),
+    "continuous": ({"groups": 0}, FLEXIBLE),
+    "guessing": ({"model": "3pl", "groups": 3}, ModelSpec("ml", ("3pl",) * 6)),
+    "partial credit, one slope": (
+        {"model": "gpcm", "categories": 3},
+        ModelSpec("ml", ("gpcm",) * 6, common_slope=True),
+    ),
+    "theme": ({}, ModelSpec("plain", theme=(0, 1, 2), covariates="linear")),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_gradient_and_information_are_the_objectives_derivatives(name):
+    scenario, spec = MODELS[name]
+    sample = simulated(people=400, items=6, gap=0.5, **scenario)
+    data = sample.data.with_columns(x=np.random.default_rng(0).normal(size=400))
+    responses = responses_of(sample, data, covariates="x" if spec.theme else None)
+    fit = fitted(responses, spec, responses.comparable & (np.arange(6) == 0)).fit
+    if name == "varying gaps":
+        parallel, fit = fit, _with_gap_terms(fit)
+        close(fit.point.objective, parallel.point.objective, 1e-9)
+    step = np.random.default_rng(1).normal(size=len(fit.point.vector)) * 1e-5
+    point = fit.point.likelihood.at(fit.point.vector + 3000 * step[::-1])
+    above, below = (point.likelihood.at(point.vector + sign * step) for sign in (1, -1))
+    close(point.gradient @ step, (above.objective - below.objective) / 2, rtol=1e-5)
+    hessian = Covariance(type(fit)(point, fit.free, True, 0))._hessian
+    close(hessian @ step, (below.gradient - above.gradient) / 2, 1e-7)
+
+
+def test_itemwise_information_is_close_to_the_full_one_in_a_long_test():
+    responses = responses_of(simulated(people=1500, items=60, gap=0.7, dif_items=5))
+    fit = fitted(responses, FLEXIBLE, responses.comparable & (np.arange(60) >= 8)).fit
+    full, itemwise = (Covariance(fit, None, most).item_estimates for most in (100, 10))
+    close([own.se for own in itemwise], [own.se for own in full], rtol=0.06)
+    assert max(np.abs((a.values - b.values) / a.se).max() for a, b in zip(full, itemwise, strict=True)) < 0.25
+
+
+# Under a design with few schools, the full information's errors for bent curves are themselves erratic.
+@pytest.mark.parametrize(("scenario", "spec"), [({}, FLEXIBLE), ({"factors": 2}, FLEXIBLE), ({"schools": 60}, PLAIN)])
+def test_itemwise_information_knows_the_groups_abilities(scenario, spec):
+    responses = responses_of(simulated(people=1500, items=60, gap=0.7, **scenario))
+    precision = fitted(responses, spec, ~responses.comparable)
+    untied = Untied(responses, precision)
+    means = np.column_stack([untied.through_densities(np.outer([-1, 1], own)) for own in precision.fit.nodes.T])
+    itemwise = replace(precision, most_items_in_full=10)
+    close(np.sqrt(itemwise.variances(means)), np.sqrt(precision.variances(means)), rtol=0.1)
+
+
+@pytest.mark.parametrize("scenario", [{}, {"model": "3pl", "missing": 0.3}])
+def test_nodes_that_a_block_skips_hold_nobody(scenario):
+    responses = responses_of(simulated(people=6000, items=100, gap=1, **scenario))
+    point = fitted(responses, FLEXIBLE, ~responses.comparable).fit.point
+    skipped = 0
+    for group, rows in chain(*point.likelihood.pieces):
+        marks = point.likelihood.sample.indicators(rows)
+        (near, posterior, log_joint), whole = point.block_posterior(group, marks), point.posterior(group, marks)
+        close(posterior, whole[0][:, near], 1e-10)
+        close(log_joint, whole[1], 1e-10)
+        skipped += whole[0].size - posterior.size
+    assert skipped
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_grid_does_not_follow_a_group_out_without_end(seed):
+    sample = simulated(seed, design="extra-factor", items=8, factors=2, extra_items=4, impact="quadratic")
+    responses = responses_of(sample)
+    for untied in ([], [2, 3, 6, 7], [2, 3, 7], [3, 7], [1, 2, 5]):
+        fit = fitted(responses, FLEXIBLE, np.isin(np.arange(8), untied)[None]).fit
+        assert np.abs(fit.nodes).max() < 16
+
+
+def test_a_long_test_needs_few_steps():
+    responses = responses_of(simulated(people=5000, items=80, gap=1))
+    assert fitted(responses, ModelSpec("ml"), ~responses.comparable).fit.steps < 14
+
+
+def test_four_factors_are_recovered():
+    sample = simulated(people=4000, items=20, factors=4, correlation=0.5)
+    fit = itemlens.fit(sample.data, factors=sample.settings["factors"])
+    slopes = fit.parameters.select(pl.sum_horizontal("^slope_F.$"), se=pl.sum_horizontal("^slope_F._se$")).to_numpy()
+    errors = (slopes[:, 0] - sample.truth["slope"].to_numpy()) / slopes[:, 1]
+    assert fit.converged
+    assert np.abs(errors).max() < 3.5
+    assert 0.5 < errors.std() < 1.5
+    correlations = fit.population.filter(pl.col("parameter").str.starts_with("correlation"))
+    assert ((correlations["estimate"] - 0.5).abs() < 3.5 * correlations["se"]).all()
+    assert fit.statistics["p"] > 0.001
+
+
+def test_scores_are_finite_for_perfect_patterns():
+    sample = simulated(people=500, items=5, model="graded", categories=3, highest_slope=3.5)
+    scores = itemlens.fit(sample.data, "item*").scores
+    total = sample.data.select(pl.sum_horizontal("^item.*$")).to_series()
+    assert {0, 10} <= set(total)
+    assert np.abs(scores.drop("row").to_numpy()).max() < 6
+    assert scores["wle"][total.arg_max()] == scores["wle"].max() > scores["map"].max()
+
+
+def test_m2_holds_with_missing_answers_and_sees_a_second_factor():
+    assert itemlens.fit(simulated(people=3000, items=10, missing=0.3).data, "item*").statistics["p"] > 0.01
+    assert itemlens.fit(simulated(people=3000, items=10, missing=0.3, factors=2).data, "item*").statistics["p"] < 1e-6
+
+
+def test_models_for_some_items_and_an_empty_category():
+    data = simulated(people=600, items=4, model="graded").data.hstack(
+        simulated(people=600, items=3).data.drop("group").rename(str.upper)
+    )
+    fit = itemlens.fit(
+        data.with_columns(pl.col("item2").replace(2, 1)), group="group", model=["3pl=ITEM1", "gpcm=item4"]
+    )
+    assert fit.parameters["model"].to_list() == ["graded"] * 3 + ["gpcm", "3pl", "2pl", "2pl"]
+    assert "middle category of item2" in " ".join(fit.notes)
+
+
+def test_runaway_slope_is_named_and_never_a_pass():
+    sample = simulated(people=500, items=6)
+    data = sample.data.with_columns(item6=pl.sum_horizontal("^item[1-5]$") > 2)
+    assert "runs away for item6" in " ".join(itemlens.fit(data, "item*").notes)
+    row = row_of(analyzed(sample, data, method="irt-lrt"), "item6")
+    assert row["decision"] == "not testable"
+    assert "runs away" in row["note"]
+
+
+def test_a_fit_that_does_not_converge_is_named(monkeypatch):
+    monkeypatch.setattr("itemlens.engines.irt.estimate._MOST_STEPS", 2)
+    sample = simulated(people=500, items=6)
+    assert "did not converge" in " ".join(itemlens.fit(sample.data, "item*").notes)
+    table = analyzed(sample, method="irt-wald").table
+    assert set(table["decision"]) == {"not testable"}
+    assert table["note"].str.contains("did not converge").all()
+
+
+@pytest.mark.parametrize("link", ["stocking-lord", "haebara", "mean-sigma"])
+def test_linking_removes_impact(link):
+    sample = simulated(people=20_000, items=10, gap=1)
+    parameters = analyzed(sample, method=f"irt-wald:link={link}").tables["group_parameters"]
+    close(parameters.filter(group="focal")["difficulty"], sample.truth["difficulty"], 0.15)
+
+
+def test_lords_d_for_the_rasch_model():
+    result = analyzed(
+        simulated(people=2000, items=8, model="rasch", dif_items=1), method="irt-wald:binary=rasch,link=haebara"
+    )
+    close(result.tables["irt_wald"]["lords_d"] ** 2, result.table["statistic"], 1e-9)
+    assert set(result.table["df"]) == {1}
