@@ -51,7 +51,7 @@ def search(finder: Method, responses: Responses, run: Run, excluded: Array) -> A
     """`excluded` items never anchor, unless too few others are left."""
     comparable = responses.comparable
     eligible = np.where((comparable & ~excluded).sum(axis=1, keepdims=True) >= 2, comparable & ~excluded, comparable)
-    start = eligible & ~gross_dif(responses)
+    start = eligible & ~run.store.get(gross_dif, responses)
     history = [np.where(start.sum(axis=1, keepdims=True) >= 2, start, eligible)]
     cycled, searching = np.zeros(len(eligible), bool), replace(run, searching=True)
     ending: Ending = "stopped"

@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from itemlens.analysis.outcomes import MethodOutcome
-from itemlens.analysis.untied import Untied, flagged_mask
+from itemlens.analysis.untied import flagged_mask, untied_model
 from itemlens.data.responses import Responses
 from itemlens.engines.answers import Answers
 from itemlens.engines.arrays import Array, dense, divide
 from itemlens.engines.inference import critical_value
 from itemlens.errors import FitError
-from itemlens.models.spec import label_mixing
+from itemlens.models.fitted import FittedModel
 
 FEWEST_IN_A_POINT = 10
 """No plotted point or tabled share stands for fewer people, so that nobody can be picked out."""
@@ -62,7 +62,7 @@ def _normal_scores(position: Array, shares: Array) -> tuple[Array, Array]:
     return places, ndtri(np.clip(below, 1e-9, 1 - 1e-9))
 
 
-def _from_model(untied: Untied, item: int, shown: list[int]) -> ItemCurves:
+def _from_model(untied: FittedModel, item: int, shown: list[int]) -> ItemCurves:
     responses, fit = untied.responses, untied.fit
     answers, items, lowest = responses.answers, fit.model.items, int(responses.lowest[item])
     direction = untied.direction(np.array([item]))
@@ -77,10 +77,10 @@ def _from_model(untied: Untied, item: int, shown: list[int]) -> ItemCurves:
         gradients += [
             untied.through_items(np.outer(np.arange(len(untied.parameters)) == label, own)) for own in by_point.T
         ]
-    se = np.sqrt(untied.precision.variances(np.column_stack(gradients))).reshape(len(shown), -1)
+    se = np.sqrt(untied.covariance.variances(np.column_stack(gradients))).reshape(len(shown), -1)
     margin, top = critical_value(responses.design_df) * se, int(answers.top_points[item])
     counts = np.tensordot(
-        label_mixing(responses)[shown],
+        untied.mixing[shown],
         fit.point.counts[:, answers.cells_of(item)] / np.maximum(fit.sample.group_weights, 1e-9)[:, None, None],
         1,
     )
@@ -140,7 +140,7 @@ def item_curves(outcome: MethodOutcome, item: str, focals: list[str]) -> ItemCur
     if responses.ability is None:
         is_untied = flagged_mask(outcome, contrast)[np.array(shown[1:]) - 1, position].all()
         try:
-            return _from_model(Untied.for_flags(outcome, contrast, None if is_untied else position), position, shown)
+            return _from_model(untied_model(outcome, contrast, None if is_untied else position), position, shown)
         except FitError:
             pass  # the observed points need no model
     return _from_scores(responses, position, shown)
@@ -154,26 +154,29 @@ class OptionShares:
     """(2, options): the reference group and the focal one, weighted to the same abilities."""
 
 
+def _equalised_choices(untied: FittedModel, comparison: int) -> Array:
+    """Weighting each group by the other's share at each ability gives both the same distribution."""
+    responses = untied.responses
+    assert responses.choices is not None
+    pair = [0, comparison + 1]
+    people = responses.grouping.sizes[pair, None] * untied.densities[pair] + 1e-300
+    others = untied.fit.point.posterior_means((people[::-1] / people.sum(axis=0)).T)
+    weights = others * dense(responses.grouping.indicator[:, pair]) * responses.weights[:, None]
+    return responses.choices.answers.cell_sums(np.hstack([weights, weights > 0]))
+
+
 def option_shares(outcome: MethodOutcome, item: str, focal: str) -> OptionShares | None:
     contrast, comparison = outcome.locate(focal)
-    responses, pair = contrast.responses, [0, comparison + 1]
+    responses = contrast.responses
     if responses.choices is None or responses.ability is not None:
         return None
     try:
-        untied = Untied.for_flags(outcome, contrast)
+        untied = untied_model(outcome, contrast)
     except FitError:
         return None
 
-    def equalised() -> Array:
-        # Weighting each group by the other's share at each ability gives both the same distribution.
-        people = responses.grouping.sizes[pair, None] * untied.densities[pair] + 1e-300
-        others = untied.fit.point.posterior_means((people[::-1] / people.sum(axis=0)).T)
-        weights = others * dense(responses.grouping.indicator[:, pair]) * responses.weights[:, None]
-        return responses.choices.answers.cell_sums(np.hstack([weights, weights > 0]))  # type: ignore[union-attr]
-
-    sums = responses.remember(("options", outcome.label, focal), equalised)[
-        responses.choices.answers.cells_of(responses.items.index(item))
-    ]
+    sums = contrast.store.get(_equalised_choices, untied, comparison)
+    sums = sums[responses.choices.answers.cells_of(responses.items.index(item))]
     weighted, people = sums[:, :2], sums[:, 2:].round()
     if people.sum(axis=0).min() < FEWEST_IN_A_POINT:
         return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itemlens.analysis.outcomes import Contrast, MethodOutcome, VariableOutcome
-from itemlens.analysis.untied import Untied, flagged_mask
+from itemlens.analysis.untied import flagged_mask, untied_model
 from itemlens.data.evidence import Table
 from itemlens.data.responses import Responses
 from itemlens.engines.answers import Answers
@@ -16,7 +16,7 @@ from itemlens.engines.dtf_posterior import Shifts, total_quantiles
 from itemlens.engines.inference import critical_value
 from itemlens.errors import FitError
 from itemlens.models.effects import Effects, overlap
-from itemlens.models.spec import fair_probabilities
+from itemlens.models.fitted import FittedModel
 
 _UNINFORMATIVE_SE = 2.0
 _SIDES = np.array([[-1], [1]])
@@ -53,10 +53,10 @@ class Impact:
     note: str | None = None
 
 
-def _interval(untied: Untied, estimate: float, gradient: Array) -> Interval:
+def _interval(untied: FittedModel, estimate: float, gradient: Array) -> Interval:
     if not gradient.any():
         return Interval(0.0)
-    margin = critical_value(untied.responses.design_df) * np.sqrt(untied.precision.variances(gradient[:, None])[0])
+    margin = critical_value(untied.responses.design_df) * np.sqrt(untied.covariance.variances(gradient[:, None])[0])
     return Interval(float(estimate), float(estimate - margin), float(estimate + margin))
 
 
@@ -83,10 +83,10 @@ def total_distribution(answers: Answers, probabilities: Array) -> Array:
     return chances
 
 
-def _pass_rate(untied: Untied, label: int, flagged: Array, derivatives: Array, cut: int) -> PassRate:
+def _pass_rate(untied: FittedModel, label: int, flagged: Array, derivatives: Array, cut: int) -> PassRate:
     answers, fit, density = untied.responses.answers, untied.fit, untied.densities[label]
     own = np.exp(fit.model.items.log_probabilities(untied.parameters[label], fit.nodes))
-    fair = np.where(flagged[answers.item_of_cell, None], fair_probabilities(fit), own)
+    fair = np.where(flagged[answers.item_of_cell, None], untied.fair_probabilities, own)
     now, mended = total_distribution(answers, own), total_distribution(answers, fair)
     # A point gained matters only to those who stand at the cut.
     at_cut = density * now[max(cut - 1, 0) : cut + 1].mean(axis=0)
@@ -116,7 +116,7 @@ class _Quantity(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Comparison:
-    untied: Untied
+    untied: FittedModel
     focal: int
     scores: Array
     derivatives: Array
@@ -185,12 +185,12 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
         for label, own in zip(grouping.labels[1:], flagged, strict=True)
     ]
     try:
-        untied = Untied.for_flags(outcome, contrast)
+        untied = untied_model(outcome, contrast)
     except FitError as error:
         return [replace(impact, note=str(error)) for impact in bare]
     exposure, cut = exposure_of(responses), _cut_in_points(variable, responses)
     scores, derivatives = untied.fit.model.items.expected(untied.parameters, untied.fit.nodes, responses.answers.points)
-    impacts, effects = [], Effects(responses, untied.fit, untied.precision.item_estimates)
+    impacts, effects = [], Effects.of(untied)
     for focal, (impact, own) in enumerate(zip(bare, flagged, strict=True), 1):
         if (grouping.sizes * responses.effective_shares)[[0, focal]].min() < outcome.method.fewest_people - 1e-6:
             impacts.append(replace(impact, note="There are too few people."))
@@ -220,10 +220,7 @@ def _impacts(variable: VariableOutcome, outcome: MethodOutcome, contrast: Contra
 def impacts_of(variable: VariableOutcome, outcome: MethodOutcome | None = None) -> list[Impact]:
     """One for each comparison, by the flags of a method: by default, the one that decides."""
     chosen = outcome or variable.deciding
-    return variable.responses.remember(
-        ("impact", chosen.label),
-        lambda: [own for contrast in chosen.contrasts for own in _impacts(variable, chosen, contrast)],
-    )
+    return [own for contrast in chosen.contrasts for own in contrast.store.get(_impacts, variable, chosen, contrast)]
 
 
 def impact_table(impacts: list[Impact]) -> Table:

@@ -11,13 +11,14 @@ from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, assembled
 from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.fit_indices import FitIndices, fit_indices
-from itemlens.engines.irt.information.covariance import Covariance
 from itemlens.engines.irt.items import SLOPE
 from itemlens.engines.irt.scores import Scores, eap, map_scores, wle
 from itemlens.errors import FitError, InputError, listing, quoted
 from itemlens.io.read import item_names
+from itemlens.models.fitted import FittedModel
 from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
-from itemlens.models.spec import ModelSpec, fitted, model_notes, runaway_items
+from itemlens.models.spec import ModelSpec, model_notes
+from itemlens.models.store import Store
 from itemlens.settings import FitSettings
 
 _MOST_ITEMS_IN_FULL = 250
@@ -32,11 +33,11 @@ class Calibration:
     settings: FitSettings
     spec: ModelSpec
     is_rasch: bool
-    precision: Covariance
+    fitted: FittedModel
 
     @property
     def fit(self) -> Fit:
-        return self.precision.fit
+        return self.fitted.fit
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -62,7 +63,7 @@ class Calibration:
             by_item = assembled(
                 jacobians[name] * ~is_fixed, np.arange(items.size), items.item_of, (items.size, len(values))
             )
-            se = np.sqrt(self.precision.variances(jacobian.T @ by_item))
+            se = np.sqrt(self.fitted.covariance.variances(jacobian.T @ by_item))
             table |= {name: values, f"{name}_se": np.where(np.isnan(values) | (se == 0), np.nan, se)}
         return table
 
@@ -76,7 +77,7 @@ class Calibration:
             for family, is_binary in zip(self.spec.families, responses.is_binary, strict=True)
         ]
         notes = np.where(
-            runaway_items(self.fit), "The slope runs away: the other answers all but determine this one.", None
+            self.fitted.runaway_items, "The slope runs away: the other answers all but determine this one.", None
         )  # type: ignore[call-overload]
         tables: list[Table] = []
         for group, label in enumerate(self.labels if is_untied.any() else self.labels[:1]):
@@ -132,7 +133,7 @@ class Calibration:
         for position in [*slopes, *range(model.span["items"].stop, model.span["dif"].start)]:
             nudged = self._population(vector + 1e-6 * (np.arange(len(vector)) == position))
             gradients[position] = (np.array([*nudged.values()]) - [*values.values()]) / 1e-6
-        se = np.sqrt(self.precision.variances(gradients))
+        se = np.sqrt(self.fitted.covariance.variances(gradients))
         groups, names = zip(*values, strict=True)
         return {
             "group": groups,
@@ -143,15 +144,11 @@ class Calibration:
 
     @cached_property
     def _indices(self) -> FitIndices | str:
-        alone = (
-            replace(self.responses, groupings=(), covariates=None)
-            if self.responses.groupings or self.responses.covariates
-            else self.responses
-        )
+        alone = self.responses.as_one_group()
+        is_alone = not self.responses.groupings and self.responses.covariates is None
         try:
-            return fit_indices(
-                fitted(alone, self.spec, np.zeros((0, len(alone.items)), bool)).fit, alone.answers, alone.weights
-            )
+            fit = self.fit if is_alone else Store().fit(alone, self.spec).fit
+            return fit_indices(fit, alone.answers, alone.weights)
         except FitError as error:
             return f"M2 is not computed. {error}"
 
@@ -161,7 +158,7 @@ class Calibration:
 
     @cached_property
     def statistics(self) -> dict[str, float | int | bool | None]:
-        count, log_likelihood = len(self.precision.active), self.fit.point.log_likelihood
+        count, log_likelihood = len(self.fitted.covariance.active), self.fit.point.log_likelihood
         indices = (
             dict.fromkeys(FitIndices.__dataclass_fields__) if isinstance(self._indices, str) else asdict(self._indices)
         )
@@ -202,13 +199,13 @@ class Calibration:
             notes.append(f"Not fitted, because their answers do not vary: {listing(constant)}.")
         if not self.fit.converged:
             notes.append(f"The fit did not converge in {self.fit.steps} steps. Do not rely on these estimates.")
-        if (runaway := runaway_items(self.fit)).any():
+        if (runaway := self.fitted.runaway_items).any():
             notes.append(f"The slope runs away for {listing(np.array(self.responses.items)[runaway])}.")
         if isinstance(self._indices, str):
             notes.append(self._indices)
         elif self.responses.groupings or self.responses.covariates:
             notes.append("M2 and the indices from it are those of the same items in one group, without covariates.")
-        if not self.precision.is_full:
+        if not self.fitted.covariance.is_full:
             notes.append(
                 "With this many items, standard errors allow for the other items only through the ability scale."
             )
@@ -261,7 +258,7 @@ def calibrate(whole: Responses, settings: FitSettings) -> Calibration:
         )
     free = untied & (responses.comparable if responses.groupings else np.zeros((0, len(untied)), bool))
     try:
-        precision = replace(fitted(responses, spec, free), most_items_in_full=_MOST_ITEMS_IN_FULL)
+        fitted = replace(Store().fit(responses, spec, free), most_items_in_full=_MOST_ITEMS_IN_FULL)
     except FitError as error:
         raise InputError(f"{error} Check --items.") from None
-    return Calibration(whole, responses, settings, spec, is_rasch, precision)
+    return Calibration(whole, responses, settings, spec, is_rasch, fitted)

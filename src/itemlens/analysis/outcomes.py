@@ -8,6 +8,7 @@ from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.data.evidence import Evidence, Table, labelled, stacked
 from itemlens.data.responses import Responses
 from itemlens.methods.base import Method
+from itemlens.models.store import Store
 from itemlens.settings import Settings
 
 
@@ -18,6 +19,7 @@ class Contrast:
     responses: Responses
     anchors: Anchors
     evidence: Evidence
+    store: Store
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from itemlens.analysis.curves import FEWEST_IN_A_POINT
 from itemlens.analysis.outcomes import VariableOutcome
-from itemlens.analysis.untied import Untied
+from itemlens.analysis.untied import untied_model
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.irt.scores import eap
@@ -61,7 +61,7 @@ class Quality:
 
 def quality(variable: VariableOutcome) -> Quality | None:
     try:
-        untied = Untied.for_flags(variable.deciding, variable.deciding.contrasts[0])
+        untied = untied_model(variable.deciding, variable.deciding.contrasts[0])
     except FitError:
         return None
     responses, answers = untied.responses, untied.responses.answers

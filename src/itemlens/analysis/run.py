@@ -17,8 +17,15 @@ from itemlens.engines.arrays import Array
 from itemlens.errors import FitError, InputError, listing
 from itemlens.io.read import item_names
 from itemlens.methods.base import Feature, Method, Run
+from itemlens.models.store import Store
 from itemlens.parallel import announce
 from itemlens.settings import Settings
+
+
+def _views(whole: Responses, usable_items: Array) -> list[Responses]:
+    usable = whole.select(usable_items)
+    pooled = range(len(whole.grouping.labels)) if whole.grouping.pooled else ()
+    return [*map(usable.against_the_rest, pooled), usable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +40,7 @@ class _Task:
 
     def views(self) -> list[Responses]:
         """The responses that methods see: one set or, with a pooled reference, each group's and then all."""
-
-        def made() -> list[Responses]:
-            usable, grouping = self.whole.select(self.screening.usable), self.whole.grouping
-            return [*map(usable.against_the_rest, range(len(grouping.labels) * grouping.pooled)), usable]
-
-        return self.whole.remember("views", made)
+        return self.run.store.get(_views, self.whole, self.screening.usable)
 
     def anchors(self, method: Method, responses: Responses) -> Anchors:
         finder, comparable, usable = method.anchor_finder, responses.comparable, self.screening.usable
@@ -48,20 +50,18 @@ class _Task:
             return Anchors(comparable & self.given[usable], "given")
         if finder is None or not self.settings.purify:
             return Anchors(comparable, "all items" if finder else "unused")
-        return responses.remember(
-            ("anchors", finder),
-            lambda: search(finder, responses, self.run, self.screening.against[usable] & (not finder.models_direction)),
-        )
+        excluded = self.screening.against[usable] & (not finder.models_direction)
+        return self.run.store.get(search, finder, responses, self.run, excluded)
 
     def contrast(self, method: Method, responses: Responses) -> Contrast:
         if responses.ability is not None and Feature.ABILITY not in method.supports:
-            responses = responses.remember("without ability", lambda: replace(responses, ability=None))
+            responses = self.run.store.get(Responses.without_ability, responses)
         if responses.ability is None and len(responses.items) < 2:
             raise FitError("With fewer than two items that vary there is nothing to match people on. Give --ability.")
         anchors = self.anchors(method, responses)
         if not anchors.mask.any():
             raise FitError("No anchor item varies and was answered by both groups.")
-        return Contrast(responses, anchors, method.test(responses, anchors.mask, self.run))
+        return Contrast(responses, anchors, method.test(responses, anchors.mask, self.run), self.run.store)
 
     def outcome(self, method: Method, label: str) -> MethodOutcome:
         announce(f"Running {method.name}")
@@ -73,7 +73,9 @@ class _Task:
                 failure = str(error)
                 blank = tuple(Findings.blank(len(view.items), failure) for _ in view.comparable)
                 evidence = Evidence(blank, blank[0] if len(blank) > 1 else None)
-                contrasts.append(Contrast(view, Anchors(np.zeros_like(view.comparable), "unused"), evidence))
+                contrasts.append(
+                    Contrast(view, Anchors(np.zeros_like(view.comparable), "unused"), evidence, self.run.store)
+                )
         rows = self._rows(label, contrasts)
         decide(rows, self.settings.adjust, self.settings.alpha, method.fewest_people)
         shown = contrasts[:-1] if self.whole.grouping.pooled else contrasts
@@ -166,7 +168,7 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
         _check_cut_score(responses, settings.cut_score)
     asked = parse_methods(settings.method)
     given = item_names(responses).mask(settings.anchor, "--anchor") if settings.anchor else None
-    run = Run(seed or np.random.SeedSequence(settings.seed), settings.alpha, anchors_given=given is not None)
+    run = Run(seed or np.random.SeedSequence(settings.seed), Store(), settings.alpha, anchors_given=given is not None)
     views = [responses.grouped_by(grouping) for grouping in responses.groupings]
     choices = [choose(asked, view) for view in views]
     variables = [

@@ -1,9 +1,7 @@
 """Validated, scored responses: what `io` makes and every method reads."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +11,6 @@ from itemlens.engines.arrays import Array, label_counts, spread_over, standardis
 from itemlens.engines.design import Design
 from itemlens.engines.splines import interpolation
 
-Remembered = TypeVar("Remembered")
 POOLED = "(others)"
 FEWEST_TO_SHOW = 5
 """Any figure about a smaller group would come close to showing its people's answers."""
@@ -113,13 +110,6 @@ class Responses:
     """(people,) each person's position in the input, from 0."""
     notes: tuple[str, ...] = ()
     """Everything that was recoded or left out, with counts."""
-    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
-
-    def remember(self, key: Hashable, compute: Callable[[], Remembered]) -> Remembered:
-        """Compute something once for these responses, and share it between methods and rounds."""
-        if key not in self._memo:
-            self._memo[key] = compute()
-        return self._memo[key]
 
     @property
     def people(self) -> int:
@@ -206,16 +196,19 @@ class Responses:
 
     def pair(self, comparison: int) -> "Responses":
         """The reference and one focal group, with the items that can be compared between them."""
+        grouping = self.grouping
+        if grouping.comparisons == 1:
+            return self.select(self.comparable[0])
+        focal = comparison + 1
+        codes = np.select([grouping.codes == 0, grouping.codes == focal], [0, 1], -1)
+        labels = (grouping.labels[0], grouping.labels[focal])
+        return self.grouped_by(Grouping(grouping.name, labels, codes)).select(self.comparable[comparison])
 
-        def narrowed() -> Responses:
-            grouping, focal = self.grouping, comparison + 1
-            if grouping.comparisons == 1:
-                return self.select(self.comparable[0])
-            codes = np.select([grouping.codes == 0, grouping.codes == focal], [0, 1], -1)
-            labels = (grouping.labels[0], grouping.labels[focal])
-            return self.grouped_by(Grouping(grouping.name, labels, codes)).select(self.comparable[comparison])
+    def as_one_group(self) -> "Responses":
+        return replace(self, groupings=(), covariates=None)
 
-        return self.remember(("pair", comparison), narrowed)
+    def without_ability(self) -> "Responses":
+        return replace(self, ability=None)
 
     def against_the_rest(self, label: int) -> "Responses":
         grouping = self.grouping

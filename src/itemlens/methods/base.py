@@ -13,6 +13,7 @@ from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError
 from itemlens.models.spec import FLEXIBLE, ModelSpec
+from itemlens.models.store import Store
 from itemlens.options import Options
 from itemlens.parallel import announce, child_seed
 
@@ -43,6 +44,7 @@ def features_of(responses: Responses) -> set[Feature]:
 @dataclass(frozen=True)
 class Run:
     seed: np.random.SeedSequence
+    store: Store
     alpha: float = 0.05
     anchors_given: bool = False
     searching: bool = False
@@ -82,7 +84,7 @@ class Method(Options, ABC):
         """The method that decides where this one cannot be fitted."""
         return None
 
-    def model(self, responses: Responses) -> ModelSpec:
+    def model(self, responses: Responses, store: Store) -> ModelSpec:
         """The model behind this method's item curves."""
         return FLEXIBLE
 
@@ -105,13 +107,12 @@ class PairwiseMethod(Method):
         return None
 
     def _compared(self, responses: Responses, comparison: int, anchor: Array, run: Run) -> Evidence:
-        pair, kept = responses.pair(comparison) if anchor.any() else None, responses.comparable[comparison]
+        kept = responses.comparable[comparison]
         try:
-            if pair is None:
+            if not anchor.any():
                 raise FitError("No anchor item was answered by both groups.")
-            evidence = pair.remember(
-                (self, anchor.tobytes(), run.searching), lambda: self.compare(pair, anchor[kept], run)
-            )
+            pair = run.store.get(Responses.pair, responses, comparison)
+            evidence = run.store.get(type(self).compare, self, pair, anchor[kept], run)
         except FitError as error:
             if responses.grouping.comparisons == 1:
                 raise

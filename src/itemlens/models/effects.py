@@ -13,8 +13,8 @@ from itemlens.engines.inference import ChiSquare, quadratic_test
 from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.information.covariance import Estimate
 from itemlens.engines.irt.items import INTERCEPT, SLOPE
+from itemlens.models.fitted import FittedModel
 from itemlens.models.patterns import shape_of, varies
-from itemlens.models.spec import label_densities, label_parameters
 
 _SEPARATED_LOGITS = 5.0
 _TESTS = ("uniform", "non_uniform", "overall")
@@ -49,21 +49,26 @@ def _record_test(findings: Findings, items: Array, which: str, estimate: Estimat
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    responses: Responses
-    fit: Fit
+    fitted: FittedModel
     estimates: list[Estimate]
+
+    @classmethod
+    def of(cls, fitted: FittedModel) -> "Effects":
+        return cls(fitted, fitted.covariance.item_estimates)
+
+    @property
+    def responses(self) -> Responses:
+        return self.fitted.responses
+
+    @property
+    def fit(self) -> Fit:
+        return self.fitted.fit
 
     @cached_property
     def parameters(self) -> Array:
         """(labels, item parameters), with each item untied in turn."""
         comparisons = self.responses.grouping.comparisons
-        return label_parameters(
-            self.responses, self.fit, np.hstack([e.values.reshape(comparisons, -1) for e in self.estimates])
-        )
-
-    @cached_property
-    def densities(self) -> Array:
-        return label_densities(self.responses, self.fit)
+        return self.fitted.parameters_with(np.hstack([e.values.reshape(comparisons, -1) for e in self.estimates]))
 
     @cached_property
     def _by_kind(self) -> list[tuple[Array, Array, Estimate]]:
@@ -98,9 +103,9 @@ class Effects:
         items, nodes, pair = self.fit.model.items, self.fit.nodes, [0, comparison + 1]
         midway, common = (
             self.parameters[pair].mean(axis=0),
-            overlap(self.densities[pair], self.responses.grouping.sizes[pair]),
+            overlap(self.fitted.densities[pair], self.responses.grouping.sizes[pair]),
         )
-        weights, nudge = items.predictor_information(midway, nodes) * common, 1e-3 * self.fit.model.measured
+        weights, nudge = items.predictor_information(midway, nodes) * common, 1e-3 * self.fit.model.is_target
         by_term = (items.basis(nodes + nudge) - items.basis(nodes - nudge)) / 2e-3
         rises = (midway * (items.term_of > 0))[:, None] * by_term[items.term_of] * weights[items.item_of]
         return np.bincount(items.item_of, rises.sum(axis=1)) / np.maximum(weights.sum(axis=1), 1e-300)
@@ -110,8 +115,8 @@ class Effects:
         responses, model, nodes = self.responses, self.fit.model, self.fit.nodes
         pair, count = [0, comparison + 1], len(responses.items)
         findings, binary = Findings.blank(count), responses.is_binary
-        common = overlap(self.densities[pair], responses.grouping.sizes[pair])
-        focal = self.densities[pair[1]] if responses.grouping.values is None else common
+        common = overlap(self.fitted.densities[pair], responses.grouping.sizes[pair])
+        focal = self.fitted.densities[pair[1]] if responses.grouping.values is None else common
         points, by_parameter = self.difference(comparison, nodes)
         sd = np.sqrt(responses.answers.moments(responses.group_counts[pair].sum(axis=0))[1])
         midway, basis = self.parameters[pair].mean(axis=0), model.items.basis(nodes)

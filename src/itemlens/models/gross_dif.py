@@ -29,7 +29,8 @@ def _category_excess(responses: Responses) -> Array:
     return np.where(np.arange(kinks.shape[-1]) < answers.categories[:, None] - 2, excess, -1).max(axis=-1)
 
 
-def _gross_dif(responses: Responses) -> Array:
+def gross_dif(responses: Responses) -> Array:
+    """(comparisons, items)"""
     mean, variance = responses.answers.moments(responses.group_counts)
     gaps = (mean[1:] - mean[0]) / np.sqrt((variance[1:] + variance[0]) / 2 + 0.01)
     noise = np.sqrt(divide(1, responses.answered[1:]) + divide(1, responses.answered[0]))
@@ -48,8 +49,3 @@ def _gross_dif(responses: Responses) -> Array:
                 worst = np.argsort(np.where(comparable, -excess, np.inf), kind="stable")[: comparable.sum() // 3]
                 row[worst] |= excess[worst] > 0
     return found
-
-
-def gross_dif(responses: Responses) -> Array:
-    """(comparisons, items)"""
-    return responses.remember("gross_dif", lambda: _gross_dif(responses))

@@ -7,11 +7,11 @@ import pytest
 from helpers import analyzed, close, row_of, simulated
 
 import itemlens
-from itemlens.analysis.untied import Untied
 from itemlens.engines.irt.information.covariance import Covariance
 from itemlens.io.read import read
 from itemlens.methods.latent.thresholds import _with_gap_terms
-from itemlens.models.spec import FLEXIBLE, PLAIN, ModelSpec, fitted
+from itemlens.models.spec import FLEXIBLE, PLAIN, ModelSpec
+from itemlens.models.store import Store
 from itemlens.settings import Settings
 
 
@@ -38,7 +38,7 @@ def test_gradient_and_information_are_the_objectives_derivatives(name):
     sample = simulated(people=400, items=6, gap=0.5, **scenario)
     data = sample.data.with_columns(x=np.random.default_rng(0).normal(size=400))
     responses = responses_of(sample, data, covariates="x" if spec.theme else None)
-    fit = fitted(responses, spec, responses.comparable & (np.arange(6) == 0)).fit
+    fit = Store().fit(responses, spec, responses.comparable & (np.arange(6) == 0)).fit
     if name == "varying gaps":
         parallel, fit = fit, _with_gap_terms(fit)
         close(fit.point.objective, parallel.point.objective, 1e-9)
@@ -52,7 +52,7 @@ def test_gradient_and_information_are_the_objectives_derivatives(name):
 
 def test_itemwise_information_is_close_to_the_full_one_in_a_long_test():
     responses = responses_of(simulated(people=1500, items=60, gap=0.7, dif_items=5))
-    fit = fitted(responses, FLEXIBLE, responses.comparable & (np.arange(60) >= 8)).fit
+    fit = Store().fit(responses, FLEXIBLE, responses.comparable & (np.arange(60) >= 8)).fit
     full, itemwise = (Covariance(fit, None, most).item_estimates for most in (100, 10))
     close([own.se for own in itemwise], [own.se for own in full], rtol=0.06)
     assert max(np.abs((a.values - b.values) / a.se).max() for a, b in zip(full, itemwise, strict=True)) < 0.25
@@ -62,9 +62,9 @@ def test_itemwise_information_is_close_to_the_full_one_in_a_long_test():
 @pytest.mark.parametrize(("scenario", "spec"), [({}, FLEXIBLE), ({"factors": 2}, FLEXIBLE), ({"schools": 60}, PLAIN)])
 def test_itemwise_information_knows_the_groups_abilities(scenario, spec):
     responses = responses_of(simulated(people=1500, items=60, gap=0.7, **scenario))
-    precision = fitted(responses, spec, ~responses.comparable)
-    untied = Untied(responses, precision)
-    means = np.column_stack([untied.through_densities(np.outer([-1, 1], own)) for own in precision.fit.nodes.T])
+    fitted = Store().fit(responses, spec, ~responses.comparable)
+    precision = fitted.covariance
+    means = np.column_stack([fitted.through_densities(np.outer([-1, 1], own)) for own in precision.fit.nodes.T])
     itemwise = replace(precision, most_items_in_full=10)
     close(np.sqrt(itemwise.variances(means)), np.sqrt(precision.variances(means)), rtol=0.1)
 
@@ -72,7 +72,7 @@ def test_itemwise_information_knows_the_groups_abilities(scenario, spec):
 @pytest.mark.parametrize("scenario", [{}, {"model": "3pl", "missing": 0.3}])
 def test_nodes_that_a_block_skips_hold_nobody(scenario):
     responses = responses_of(simulated(people=6000, items=100, gap=1, **scenario))
-    point = fitted(responses, FLEXIBLE, ~responses.comparable).fit.point
+    point = Store().fit(responses, FLEXIBLE, ~responses.comparable).fit.point
     skipped = 0
     for group, rows in chain(*point.likelihood.pieces):
         marks = point.likelihood.sample.indicators(rows)
@@ -88,13 +88,13 @@ def test_the_grid_does_not_follow_a_group_out_without_end(seed):
     sample = simulated(seed, design="extra-factor", items=8, factors=2, extra_items=4, impact="quadratic")
     responses = responses_of(sample)
     for untied in ([], [2, 3, 6, 7], [2, 3, 7], [3, 7], [1, 2, 5]):
-        fit = fitted(responses, FLEXIBLE, np.isin(np.arange(8), untied)[None]).fit
+        fit = Store().fit(responses, FLEXIBLE, np.isin(np.arange(8), untied)[None]).fit
         assert np.abs(fit.nodes).max() < 16
 
 
 def test_a_long_test_needs_few_steps():
     responses = responses_of(simulated(people=5000, items=80, gap=1))
-    assert fitted(responses, ModelSpec("ml"), ~responses.comparable).fit.steps < 14
+    assert Store().fit(responses, ModelSpec("ml"), ~responses.comparable).fit.steps < 14
 
 
 def test_four_factors_are_recovered():

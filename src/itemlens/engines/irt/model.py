@@ -76,7 +76,7 @@ class Model:
         return len(self.contrasts)
 
     @property
-    def measured(self) -> Array:
+    def is_target(self) -> Array:
         """(factors,) false for a theme."""
         return np.arange(self.items.factors) < self.items.factors - self.has_theme
 
@@ -139,7 +139,7 @@ class Model:
         density_sd = np.concatenate(
             [np.repeat([priors.density, priors.variance], [factors, len(self._pairs[0])]), bend_sd]
         )
-        order, measured = np.arange(len(density)), self.measured
+        order, measured = np.arange(len(density)), self.is_target
         is_free = np.concatenate([measured, measured[self._pairs[1]], np.tile(measured, len(priors.density_bends))])
         by_group, bent = (
             is_free & (order < (factors if self.common_variance else np.inf)),

@@ -12,6 +12,7 @@ from itemlens.engines.arrays import Array
 from itemlens.methods.base import Feature, Method, PairwiseMethod, Run
 from itemlens.methods.latent.method import Latent
 from itemlens.models.spec import ModelSpec
+from itemlens.models.store import Store
 from itemlens.options import option
 
 _FEWEST_TO_GROW = 10
@@ -35,8 +36,8 @@ class ForestMethod(PairwiseMethod):
     def anchor_finder(self) -> Method:
         return Latent()
 
-    def model(self, responses: Responses) -> ModelSpec:
-        return Latent().model(responses)
+    def model(self, responses: Responses, store: Store) -> ModelSpec:
+        return Latent().model(responses, store)
 
     @abstractmethod
     def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:

@@ -15,7 +15,6 @@ from itemlens.engines.splines import bends
 from itemlens.methods.base import Run
 from itemlens.methods.forest.base import ForestMethod, target_of
 from itemlens.methods.forest.published import PublishedForest
-from itemlens.models.spec import converged, fair_probabilities
 from itemlens.options import option
 from itemlens.parallel import child_seed, thread_map
 
@@ -26,7 +25,7 @@ def _ability_scores(responses: Responses, fit: Fit) -> tuple[Array, Array]:
     """A score for each factor, and its (items, factors) weights. A weighted sum moves exactly with each item."""
     answers, slopes = responses.answers, fit.model.items.slopes(fit.point.vector[fit.model.item_column])
     # Round numbers keep ties between people, and so the trees, free of rounding error.
-    steps = np.round(4 * slopes[:, fit.model.measured])
+    steps = np.round(4 * slopes[:, fit.model.is_target])
     typical = answers.by_item(answers.cell_counts * answers.category_of_cell) / answers.by_item(answers.cell_counts)
     centred = answers.category_of_cell - np.round(4 * typical)[answers.item_of_cell] / 4
     return answers.person_sums(centred[:, None] * steps[answers.item_of_cell]), steps
@@ -66,7 +65,8 @@ class Forest(ForestMethod):
         from itemlens.engines.forest import held_out_losses
 
         answers, seed, (target, classify) = responses.answers, run.seed_for(self.name), target_of(responses)
-        fit = converged(responses, self.model(responses), ~anchor & responses.comparable).fit
+        fitted = run.store.converged_fit(responses, self.model(responses, run.store), ~anchor & responses.comparable)
+        fit = fitted.fit
         rows, columns = person_order(responses), item_order(responses)
         scores, steps = (own[:, : own.shape[1] * self.scores] for own in _ability_scores(responses, fit))
         # Each fold is predicted from the next two round a circle, so of any two people at most one influences the
@@ -87,7 +87,7 @@ class Forest(ForestMethod):
         )
         weights = (1 / np.bincount(target))[target] if classify else np.full(len(target), 1 / target.var())
         weights /= weights.sum() if classify else len(target)
-        fair, place, codes = fair_probabilities(fit), np.argsort(columns), dense(answers.codes)[rows]
+        fair, place, codes = fitted.fair_probabilities, np.argsort(columns), dense(answers.codes)[rows]
         assert fit.point.all_posteriors.size  # built once, before the threads need it
 
         def of_item(item: int) -> tuple[float, float]:

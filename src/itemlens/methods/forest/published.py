@@ -1,6 +1,6 @@
 """Kraus, Wild and Hilbert's rule: flag the items that matter more than a random variable for predicting the group."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from itemlens.methods.base import Feature, Run
 from itemlens.methods.forest.base import ForestMethod, target_of
 from itemlens.methods.observed_score.delta_plot import NO_P_VALUE
 from itemlens.models.parameters import ml_spec
-from itemlens.models.spec import converged
+from itemlens.models.store import Store
 from itemlens.options import option
 from itemlens.parallel import announce, child_seed
 
@@ -136,11 +136,11 @@ class PublishedForest(ForestMethod):
                 f"estimator is {self.estimator!r}. It must be a scikit-learn estimator, given from Python."
             )
 
-    def _abilities(self, responses: Responses) -> Array:
+    def _abilities(self, responses: Responses, store: Store) -> Array:
         if self.scores == "none" or (self.scores == "auto" and len(responses.items) < _LONG_TEST):
             return np.empty((responses.people, 0))
-        alone = responses.remember("one group", lambda: replace(responses, groupings=(), covariates=None))
-        fit = converged(alone, ml_spec(alone, "2pl", None), np.zeros((0, len(alone.items)), bool)).fit
+        alone = store.get(Responses.as_one_group, responses)
+        fit = store.converged_fit(alone, ml_spec(alone, "2pl", None)).fit
         return (map_scores if self.scores == "map" else wle)(fit).estimate.round(4)
 
     def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
@@ -156,7 +156,7 @@ class PublishedForest(ForestMethod):
             "normal": rng.normal(size=len(rows)),
             "uniform": rng.random(len(rows)),
         }
-        abilities = self._abilities(responses)[rows]
+        abilities = self._abilities(responses, run.store)[rows]
         features = np.column_stack(
             [responses.answers.take(rows).as_floats()[:, columns], abilities, draws[self.baseline]]
         )

@@ -10,13 +10,14 @@ from itemlens.data.evidence import Evidence, Findings, Scale, Table, labelled, s
 from itemlens.data.responses import FEWEST_TO_SHOW, Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test, z_test
-from itemlens.engines.irt.information.covariance import Covariance
 from itemlens.errors import InputError
 from itemlens.methods.base import Feature, PairwiseMethod, Run
 from itemlens.methods.irt.calibrations import Calibrated, concurrent, one_step, separate, toggled
 from itemlens.models.effects import recorded_test
+from itemlens.models.fitted import RUNAWAY_SLOPE, FittedModel
 from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
-from itemlens.models.spec import RUNAWAY_SLOPE, ModelSpec, converged, model_notes
+from itemlens.models.spec import ModelSpec, model_notes
+from itemlens.models.store import Store
 from itemlens.options import option
 from itemlens.parallel import thread_map
 
@@ -30,11 +31,11 @@ class IrtMethod(PairwiseMethod):
     binary: BinaryModel = option("2pl", "The model of binary items.")
     ordered: OrderedModel | None = option(None, "The model of ordered items. Default: graded; gpcm beside rasch.")
 
-    def model(self, responses: Responses) -> ModelSpec:
+    def model(self, responses: Responses, store: Store) -> ModelSpec:
         return ml_spec(responses, self.binary, self.ordered)
 
-    def _base(self, responses: Responses, anchor: Array) -> Covariance:
-        return converged(responses, self.model(responses), ~anchor & responses.comparable)
+    def _base(self, responses: Responses, anchor: Array, run: Run) -> FittedModel:
+        return run.store.converged_fit(responses, self.model(responses, run.store), ~anchor & responses.comparable)
 
     @abstractmethod
     def _tested(self, pair: Responses, anchor: Array, run: Run) -> tuple[Calibrated, Findings]: ...
@@ -77,8 +78,8 @@ class LikelihoodRatio(IrtMethod):
     )
     supports = frozenset({Feature.ORDERED, Feature.FACTORS})
 
-    def _ratio(self, responses: Responses, base: Covariance) -> tuple[Calibrated, ChiSquare]:
-        calibrated, untied = concurrent(responses, base, f"Running {self.name}")
+    def _ratio(self, responses: Responses, base: FittedModel) -> tuple[Calibrated, ChiSquare]:
+        calibrated, untied = concurrent(base, f"Running {self.name}")
         tied, loose = np.full(len(untied), base.fit.point.objective), np.flatnonzero(base.fit.free.any(axis=0))
         none = np.zeros(len(base.fit.free), bool)
 
@@ -92,16 +93,16 @@ class LikelihoodRatio(IrtMethod):
         return calibrated, chi_square(2 * (untied - tied), df)
 
     def _tested(self, pair: Responses, anchor: Array, run: Run) -> tuple[Calibrated, Findings]:
-        base = self._base(pair, anchor)
+        base = self._base(pair, anchor, run)
         # The rounds of an anchor search use the score test, which is the likelihood ratio's first step.
-        calibrated, ratio = (one_step(pair, base), None) if run.searching else self._ratio(pair, base)
+        calibrated, ratio = (one_step(base), None) if run.searching else self._ratio(pair, base)
         findings = calibrated.effects.findings(0)
         findings.set_test(ratio or recorded_test(findings, "overall"))
         return calibrated, findings
 
     def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         findings = Findings.blank(len(anchor))
-        calibrated, ratio = self._ratio(responses, self._base(responses, anchor))
+        calibrated, ratio = self._ratio(responses, self._base(responses, anchor, run))
         findings.set_test(ratio)
         findings.withdraw(~calibrated.settled, "The fit with this item untied did not converge.")
         return Evidence((findings,))
@@ -115,13 +116,13 @@ class LinkedMethod(IrtMethod):
 
     def _calibrated(self, pair: Responses, anchor: Array, run: Run) -> Calibrated:
         if self.link == "concurrent":
-            base = self._base(pair, anchor)
-            return one_step(pair, base) if run.searching else concurrent(pair, base, f"Running {self.name}")[0]
+            base = self._base(pair, anchor, run)
+            return one_step(base) if run.searching else concurrent(base, f"Running {self.name}")[0]
         if pair.design is not None or len(pair.factors) > 1:
             raise InputError(
                 f"{self.name}:link={self.link} takes one factor and no sampling design. Use link=concurrent."
             )
-        return separate(pair, self.model(pair), anchor, self.link)
+        return separate(run.store, pair, self.model(pair, run.store), anchor, self.link)
 
 
 def _lords_chi_square(pair: Responses, calibrated: Calibrated) -> ChiSquare:
@@ -161,7 +162,7 @@ class Wald(LinkedMethod):
         return calibrated, findings
 
     def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        findings = one_step(responses, self._base(responses, anchor)).effects.omnibus()
+        findings = one_step(self._base(responses, anchor, run)).effects.omnibus()
         findings.set_test(recorded_test(findings, "overall"))
         return Evidence((findings,))
 

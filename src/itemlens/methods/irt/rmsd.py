@@ -11,7 +11,8 @@ from itemlens.methods.base import Feature, Method, Run, bonferroni_across
 from itemlens.methods.observed_score.delta_plot import NO_P_VALUE
 from itemlens.models.effects import Effects
 from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec
-from itemlens.models.spec import ModelSpec, converged, model_notes
+from itemlens.models.spec import ModelSpec, model_notes
+from itemlens.models.store import Store
 from itemlens.options import option
 
 _SMALL_GROUP = 500
@@ -36,12 +37,12 @@ class Rmsd(Method):
     def anchor_finder(self) -> None:
         return None
 
-    def model(self, responses: Responses) -> ModelSpec:
+    def model(self, responses: Responses, store: Store) -> ModelSpec:
         return ml_spec(responses, self.binary, self.ordered)
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        precision = converged(responses, self.model(responses), np.zeros_like(anchor))
-        answers, point = responses.answers, precision.fit.point
+        fitted = run.store.converged_fit(responses, self.model(responses, run.store))
+        answers, point = responses.answers, fitted.fit.point
         cells, top = len(answers.points), answers.top_points
         counts = np.maximum(point.counts[:, :cells], 0)
         people = answers.by_item(counts, 1)[:, answers.item_of_cell]
@@ -50,7 +51,7 @@ class Rmsd(Method):
         rmsd = np.sqrt(answers.by_item((weights * deviation**2).sum(axis=2), 1) / answers.categories)
         md = answers.by_item((weights * deviation).sum(axis=2) * answers.points, 1) / top
 
-        effects, comparisons = Effects(responses, precision.fit, precision.item_estimates), []
+        effects, comparisons = Effects.of(fitted), []
         for focal in range(1, len(md)):
             findings = Findings.blank(len(top), NO_P_VALUE)
             se = effects.findings(focal - 1).extras["points_se"] / top

@@ -10,14 +10,15 @@ from itemlens.data.responses import Responses
 from itemlens.engines.anchor_selection import align
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import adjust_p_values, uniform_or_any
-from itemlens.engines.irt.information.covariance import Covariance
 from itemlens.errors import listing
 from itemlens.methods.base import Feature, Method, Run
 from itemlens.methods.latent.testlets import with_theme
 from itemlens.methods.latent.thresholds import with_varying_gaps
 from itemlens.methods.observed_score.mantel_haenszel import MantelHaenszel
 from itemlens.models.effects import Effects, recorded_test
-from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE, ModelSpec, converged, model_notes
+from itemlens.models.fitted import FittedModel
+from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE, ModelSpec, model_notes
+from itemlens.models.store import Store
 from itemlens.options import option
 
 _MOST_JOINT_FACTORS = 3
@@ -86,23 +87,26 @@ class Latent(Method):
     def fallback(self) -> Method:
         return MantelHaenszel()
 
-    def model(self, responses: Responses) -> ModelSpec:
+    def model(self, responses: Responses, store: Store) -> ModelSpec:
         if _is_tested_by_scale(responses):  # this one is only for curves and consequences
             return ModelSpec("plain", covariates="curved")
-        return with_theme(responses, FLEXIBLE) if self.curves == "flexible" else ModelSpec("plain", covariates="curved")
+        return (
+            with_theme(store, responses, FLEXIBLE)
+            if self.curves == "flexible"
+            else ModelSpec("plain", covariates="curved")
+        )
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         if _is_tested_by_scale(responses):
             return self._by_scale(responses, anchor, run)
-        precision = converged(responses, self.model(responses), ~anchor & responses.comparable)
+        spec = self.model(responses, run.store)
+        fitted = run.store.converged_fit(responses, spec, ~anchor & responses.comparable)
         if self.curves == "flexible" and not run.searching:
-            precision = with_varying_gaps(responses, precision)
-        return responses.remember(
-            (self, precision, anchor.tobytes()), lambda: self._evidence(responses, precision, anchor)
-        )
+            fitted = run.store.get(with_varying_gaps, responses, fitted)
+        return run.store.get(Latent._evidence, self, fitted, spec, anchor)
 
     def _by_scale(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        scales = responses.remember("scales", lambda: [responses.select(items) for items in responses.loads.T])
+        scales = [run.store.get(Responses.select, responses, items) for items in responses.loads.T]
         parts = [
             (items, self.test(own, anchor[:, items], run)) for items, own in zip(responses.loads.T, scales, strict=True)
         ]
@@ -122,8 +126,9 @@ class Latent(Method):
             anchor_notes=tuple(note for _, part in parts for note in part.anchor_notes),
         )
 
-    def _evidence(self, responses: Responses, precision: Covariance, anchor: Array) -> Evidence:
-        effects = Effects(responses, precision.fit, precision.item_estimates)
+    def _evidence(self, fitted: FittedModel, spec: ModelSpec, anchor: Array) -> Evidence:
+        responses = fitted.responses
+        effects = Effects.of(fitted)
         comparisons, proposed, rivalries = [], np.zeros_like(anchor), []
         for comparison, label in enumerate(responses.grouping.labels[1:]):
             findings = effects.findings(comparison)
@@ -140,7 +145,7 @@ class Latent(Method):
         if omnibus:
             _set_combined_test(omnibus)
         notes = model_notes(responses)
-        if theme := self.model(responses).theme:
+        if theme := spec.theme:
             shared = listing((responses.items[item] for item in theme), 20)
             notes += (f"{shared} share something besides ability. The model allows for it, as equal in all groups.",)
         if responses.covariates is not None:

@@ -16,7 +16,8 @@ from itemlens.engines.correlations import pair_moments
 from itemlens.engines.irt.estimate import Fit
 from itemlens.errors import FitError
 from itemlens.models.gross_dif import gross_dif
-from itemlens.models.spec import ModelSpec, converged, label_densities
+from itemlens.models.spec import ModelSpec
+from itemlens.models.store import Store
 
 _MOST_ITEMS = 40
 _LEAST_GAP = 0.25
@@ -29,7 +30,7 @@ FEWEST_FOR_A_PAIR = 50
 def residual_correlations(responses: Responses, fit: Fit) -> tuple[Array, Array, Array]:
     """(items, items): the people who answered both, their correlation, and what the model leaves of it."""
     answers, point = responses.answers, fit.point
-    together, _, observed = responses.remember("pairs", lambda: pair_moments(answers, responses.weights))
+    together, _, observed = pair_moments(answers, responses.weights)
     people = ((responses.weights @ responses.grouping.support[0])[:, None] * point.densities).ravel()
     people /= people.sum()
     chances = np.exp(point.table[:, : len(answers.points)]).transpose(1, 0, 2).reshape(len(answers.points), -1)
@@ -54,22 +55,26 @@ def _candidates(responses: Responses, fit: Fit) -> list[tuple[int, ...]]:
     return sorted({tuple(own.tolist()) for own in clusters if max(2, _LEAST_SHARE * count) <= len(own) <= count - 2})
 
 
-def _best(responses: Responses, spec: ModelSpec) -> ModelSpec:
-    free = gross_dif(responses)
-    fit = converged(responses, spec, free).fit
-    gap = np.ptp(label_densities(responses, fit) @ fit.nodes, axis=0).max()
+def _best(store: Store, responses: Responses, spec: ModelSpec) -> ModelSpec:
+    free = store.get(gross_dif, responses)
+    fitted = store.converged_fit(responses, spec, free)
+    fit = fitted.fit
+    gap = np.ptp(fitted.densities @ fit.nodes, axis=0).max()
     best, merit = spec, fit.point.objective
     for theme in _candidates(responses, fit) if gap > _LEAST_GAP else []:
         with suppress(FitError):
             themed = replace(spec, theme=theme)
             # The price is that of the Bayesian information criterion.
-            own = converged(responses, themed, free).fit.point.objective - len(theme) * np.log(responses.people) / 2
+            own = (
+                store.converged_fit(responses, themed, free).fit.point.objective
+                - len(theme) * np.log(responses.people) / 2
+            )
             best, merit = (themed, own) if own > merit else (best, merit)
     return best
 
 
-def with_theme(responses: Responses, spec: ModelSpec) -> ModelSpec:
+def with_theme(store: Store, responses: Responses, spec: ModelSpec) -> ModelSpec:
     """`spec` with a factor for the test's main theme, where the data call for one. In a long test none can dominate."""
     if not 5 < len(responses.items) <= _MOST_ITEMS or len(responses.factors) > 2:
         return spec
-    return responses.remember(("theme", spec), lambda: _best(responses, spec))
+    return store.get(_best, store, responses, spec)

@@ -11,8 +11,8 @@ import numpy as np
 
 from itemlens.data.responses import Responses
 from itemlens.engines.irt.estimate import Fit, estimate
-from itemlens.engines.irt.information.covariance import Covariance
 from itemlens.engines.irt.items import GAP_TERM
+from itemlens.models.fitted import FittedModel
 
 _PRIOR_SDS = (0.2, 0.1)
 """Of the line and the first bend in the log of a gap."""
@@ -36,7 +36,7 @@ def _abilities(fit: Fit) -> np.ndarray:
     return np.hstack([means, np.log(np.diagonal(covariances, axis1=1, axis2=2)) / 2])
 
 
-def with_varying_gaps(responses: Responses, parallel: Covariance) -> Covariance:
+def with_varying_gaps(responses: Responses, parallel: FittedModel) -> FittedModel:
     if responses.is_binary.all() or responses.answered.sum(axis=0).mean() < _FEWEST_ANSWERS:
         return parallel
     start = _with_gap_terms(parallel.fit)

@@ -16,7 +16,8 @@ from itemlens.errors import InputError
 from itemlens.methods.base import Feature, PairwiseMethod, Run
 from itemlens.methods.observed_score.matching import matched, matching_notes, on_knots
 from itemlens.models.patterns import shape_of, varies
-from itemlens.models.spec import PLAIN, converged
+from itemlens.models.spec import PLAIN
+from itemlens.models.store import Store
 from itemlens.options import option
 from itemlens.parallel import slices
 
@@ -157,14 +158,14 @@ class Logistic(PairwiseMethod):
 
     match: Literal["score", "theta"] = option("score", "Match on the total score or on an IRT ability estimate.")
 
-    def _strata(self, responses: Responses, anchor: Array) -> Strata:
+    def _strata(self, store: Store, responses: Responses, anchor: Array) -> Strata:
         if responses.ability is not None:
             return on_knots(responses, responses.ability)
         if self.match == "score":
-            return matched(responses, anchor)
+            return matched(store, responses, anchor)
         if len(responses.factors) > 1:
             raise InputError("logistic:match=theta takes one factor. Use match=score, or analyse each scale alone.")
-        fit = converged(responses, PLAIN, np.broadcast_to(~anchor, responses.comparable.shape)).fit
+        fit = store.converged_fit(responses, PLAIN, np.broadcast_to(~anchor, responses.comparable.shape)).fit
         # Everyone is scored under the same prior, so that equal answers to fair items give equal scores.
         everyone = np.maximum(fit.sample.group_weights @ fit.point.densities, 1e-300)
         weights = [
@@ -174,7 +175,7 @@ class Logistic(PairwiseMethod):
         return on_knots(responses, fit.sample.people @ theta)
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
-        problem = _Problem.of(pair, self._strata(pair, anchor))
+        problem = _Problem.of(pair, self._strata(run.store, pair, anchor))
         results, findings = _results(problem), Findings.blank(len(anchor))
         overall, uniform, non_uniform = _tests(results, np.ones(len(anchor)), pair.design_df)
         covariance = results.covariance if results.design_covariance is None else results.design_covariance
@@ -209,7 +210,7 @@ class Logistic(PairwiseMethod):
             return None
         findings, results = (
             Findings.blank(len(anchor)),
-            _results(_Problem.of(responses, self._strata(responses, anchor))),
+            _results(_Problem.of(responses, self._strata(run.store, responses, anchor))),
         )
         findings.set_test(_tests(results, (responses.answered > 0).sum(axis=0) - 1, np.inf)[0])
         return Evidence((findings,))

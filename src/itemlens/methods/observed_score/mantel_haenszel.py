@@ -48,7 +48,7 @@ class MantelHaenszel(PairwiseMethod):
     correction: bool = option(True, "Use the continuity correction for binary items.")
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
-        strata, binary = matched(pair, anchor), pair.is_binary
+        strata, binary = matched(run.store, pair, anchor), pair.is_binary
         findings, (excess, covariance, test) = Findings.blank(len(anchor)), association(strata)
         findings.set_test(test)
         if self.correction and pair.design is None:
@@ -71,11 +71,11 @@ class MantelHaenszel(PairwiseMethod):
             findings.set_effect(effect, se, usual_scales(binary), pair.design_df)
             findings.add_note(odds.separated, "The groups' answers do not overlap at equal score; the size is a bound.")
         findings.withdraw(np.isnan(test.p), NO_OVERLAP)
-        return Evidence((findings,), notes=strata_notes(pair))
+        return Evidence((findings,), notes=run.store.get(strata_notes, pair))
 
     def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         findings = Findings.blank(len(anchor))
-        findings.set_test(association(matched(responses, anchor)).test)
+        findings.set_test(association(matched(run.store, responses, anchor)).test)
         return Evidence((findings,))
 
 
@@ -96,12 +96,12 @@ class Standardisation(PairwiseMethod):
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
         findings, top = Findings.blank(len(anchor)), pair.answers.top_points
-        points, se = standardised_difference(matched(pair, anchor))
+        points, se = standardised_difference(matched(run.store, pair, anchor))
         findings.set_test(z_test(points, se, pair.design_df))
         findings.set_effect(points / top, se / top, PROPORTION, pair.design_df)
         findings.extras = {"mean_difference": points}
         findings.withdraw(np.isnan(findings.p), NO_OVERLAP)
-        return Evidence((findings,), notes=strata_notes(pair))
+        return Evidence((findings,), notes=run.store.get(strata_notes, pair))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +116,7 @@ class BreslowDay(PairwiseMethod):
     supports = frozenset({Feature.FACTORS, Feature.ABILITY})
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
-        strata, findings = matched(pair, anchor), Findings.blank(len(anchor))
+        strata, findings = matched(run.store, pair, anchor), Findings.blank(len(anchor))
         odds = common_odds_ratio(strata, pair.is_binary)
         test, departure, precision = breslow_day(strata.counts, odds.log)
         findings.set_test(test)
@@ -130,4 +130,4 @@ class BreslowDay(PairwiseMethod):
         findings.withdraw(
             np.isnan(test.p) | odds.separated, "Fewer than two scores have every kind of answer in both groups."
         )
-        return Evidence((findings,), notes=strata_notes(pair))
+        return Evidence((findings,), notes=run.store.get(strata_notes, pair))

@@ -16,7 +16,8 @@ from itemlens.engines.arrays import Array, rows_by_label, spread_over, standardi
 from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.splines import interpolation
 from itemlens.engines.strata import Part, Strata
-from itemlens.models.spec import FEWEST_ITEMS, PLAIN, fitted
+from itemlens.models.spec import FEWEST_ITEMS, PLAIN
+from itemlens.models.store import Store
 from itemlens.parallel import slices
 
 _WINDOW = np.arange(-7, 8)
@@ -102,7 +103,7 @@ def _possible_totals(low: Array, high: Array, mean: Array, variance: Array) -> t
 
 
 def _total_shares(
-    responses: Responses, anchor: Array, rows: Array, counted: Array, unit: int
+    store: Store, responses: Responses, anchor: Array, rows: Array, counted: Array, unit: int
 ) -> tuple[Array, Array | float, bool]:
     """Each person's total over the counted items, or possible totals with their shares; and whether those are exact
     points, to which an item's own can be added."""
@@ -115,7 +116,7 @@ def _total_shares(
         return np.round(total * (left + possible) / np.maximum(possible, 1)).astype(np.int32)[:, None], 1.0, True
     gaps = np.flatnonzero(left > 0)
     free = np.broadcast_to(~anchor, responses.comparable.shape)
-    mean, variance = _predicted(responses, fitted(responses, PLAIN, free).fit, rows[gaps], counted)
+    mean, variance = _predicted(responses, store.fit(responses, PLAIN, free).fit, rows[gaps], counted)
     typical_sd = np.sqrt(np.median(variance)) / unit if 2 * len(gaps) > len(rows) else 0
     merged = np.ceil(typical_sd / 2) if typical_sd > _MOSTLY_PREDICTED_SD else 1
     totals = np.repeat(np.round(total / merged).astype(np.int32)[:, None], len(_WINDOW), axis=1)
@@ -147,7 +148,7 @@ def _scales(responses: Responses) -> Iterator[tuple[Array, Array]]:
         yield patterns == pattern, patterns & pattern > 0
 
 
-def _by_score(responses: Responses, anchor: Array, with_item: bool) -> Strata:
+def _by_score(store: Store, responses: Responses, anchor: Array, with_item: bool) -> Strata:
     answers, groups = responses.answers, responses.grouping.support[0]
     unit, drafts = max(int(np.gcd.reduce(answers.points)), 1), []
     for rows, held in _booklets(responses):
@@ -155,7 +156,9 @@ def _by_score(responses: Responses, anchor: Array, with_item: bool) -> Strata:
             # A booklet with no anchor left is matched on all of its items, which beats no matching.
             counted = anchor & held & related if (anchor & held & related).any() else held & related
             if (studied & held).any():
-                drafts.append((rows, studied & held, counted, *_total_shares(responses, anchor, rows, counted, unit)))
+                drafts.append(
+                    (rows, studied & held, counted, *_total_shares(store, responses, anchor, rows, counted, unit))
+                )
     levels = 1 + max(int(totals.max()) for _, _, _, totals, _, _ in drafts) + int(answers.top_points.max()) // unit
     parts = []
     for rows, studied, counted, totals, shares, is_exact in drafts:
@@ -188,7 +191,9 @@ def quantile_strata(people: int) -> int:
     return int(np.clip(people // 20, 5, 200))
 
 
-def _by_quantile(responses: Responses, ability: Array) -> Strata:
+def _by_quantile(responses: Responses) -> Strata:
+    ability = responses.ability
+    assert ability is not None
     distinct, count = np.unique(ability), quantile_strata(responses.people)
     edges = distinct[1:] if len(distinct) <= count else np.unique(np.quantile(ability, np.arange(1, count) / count))
     level = np.searchsorted(edges, ability, side="right")
@@ -197,16 +202,12 @@ def _by_quantile(responses: Responses, ability: Array) -> Strata:
 
 def strata_notes(responses: Responses) -> tuple[str, ...]:
     if responses.ability is None:
-        return responses.remember("matching notes", lambda: matching_notes(responses))
+        return matching_notes(responses)
     return (f"The given ability is cut into at most {quantile_strata(responses.people)} quantile strata.",)
 
 
-def matched(responses: Responses, anchor: Array, with_item: bool = True) -> Strata:
+def matched(store: Store, responses: Responses, anchor: Array, with_item: bool = True) -> Strata:
     """The strata for (items,) anchors. The latest are kept, for the next method to share."""
-    latest: dict[tuple[bytes, bool], Strata] = responses.remember("strata", dict)
-    key = anchor.tobytes(), with_item
-    if key not in latest:
-        latest.clear()
-        ability = responses.ability
-        latest[key] = _by_score(responses, anchor, with_item) if ability is None else _by_quantile(responses, ability)
-    return latest[key]
+    if responses.ability is not None:
+        return store.latest(_by_quantile, responses)
+    return store.latest(_by_score, store, responses, anchor, with_item)

@@ -95,7 +95,7 @@ class Sibtest(PairwiseMethod):
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
         strata, findings, top = (
-            matched(pair, anchor, with_item=False),
+            matched(run.store, pair, anchor, with_item=False),
             Findings.blank(len(anchor)),
             pair.answers.top_points,
         )
@@ -124,4 +124,4 @@ class Sibtest(PairwiseMethod):
         findings.withdraw(
             beta_variance == 0, "No rest score has more than 5 people, with mixed answers, in both groups."
         )
-        return Evidence((findings,), notes=strata_notes(pair))
+        return Evidence((findings,), notes=run.store.get(strata_notes, pair))

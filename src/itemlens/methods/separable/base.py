@@ -85,12 +85,9 @@ class SeparableMethod(PairwiseMethod):
         answered, without = pair.answers.category(item) >= 0, item if anchor[item] and pair.ability is None else None
         if np.bincount(pair.grouping.codes[answered], minlength=2).min() < _FEWEST_TO_FIT:
             raise FitError(f"Fewer than {_FEWEST_TO_FIT} people in a group answered this item.")
-        seed = run.seed_for("separable")
         if without is not None or (pair.forms is None and not answered.all()):
-            return setting_for(pair, anchor, without, answered, seed)
-        return pair.remember(
-            ("setting", anchor.tobytes(), answered.tobytes()), lambda: setting_for(pair, anchor, None, answered, seed)
-        )
+            return setting_for(pair, anchor, without, answered, run)
+        return run.store.get(setting_for, pair, anchor, None, answered, run)
 
     def _item(self, pair: Responses, anchor: Array, item: int, run: Run) -> tuple[Separated, dict[str, float]] | str:
         try:

@@ -12,8 +12,10 @@ from itemlens.engines.arrays import Array
 from itemlens.engines.doubly_robust import SMALLEST_PROPENSITY, Adjustment, three_nodes
 from itemlens.engines.inference import chi_square
 from itemlens.errors import FitError, quoted
+from itemlens.methods.base import Run
 from itemlens.models.covariates import Basis, covariate_basis
-from itemlens.models.spec import FLEXIBLE, converged
+from itemlens.models.spec import FLEXIBLE
+from itemlens.models.store import Store
 from itemlens.parallel import child_seed
 
 _FOLDS = 10
@@ -120,11 +122,11 @@ class Setting:
         }
 
 
-def _posterior_nodes(pair: Responses, anchor: Array, without: int | None) -> tuple[Array, Array]:
+def _posterior_nodes(store: Store, pair: Responses, anchor: Array, without: int | None) -> tuple[Array, Array]:
     """From the anchors, by latent regression on the group and the covariates."""
-    anchored = pair.remember(("anchored", anchor.tobytes()), lambda: pair.select(anchor))
+    anchored = store.get(Responses.select, pair, anchor)
     try:
-        fit = converged(anchored, FLEXIBLE, np.zeros((1, len(anchored.items)), bool)).fit
+        fit = store.converged_fit(anchored, FLEXIBLE).fit
     except FitError as error:
         raise FitError(
             f"Ability cannot be estimated from the anchors. {error} Give more of them, or --ability."
@@ -141,18 +143,21 @@ def _basis(values: Array) -> Basis:
     return covariate_basis(values) if values.shape[1] else Basis(values, 0)
 
 
-def setting_for(
-    pair: Responses, anchor: Array, without: int | None, answered: Array, seed: np.random.SeedSequence
-) -> Setting:
+def _folds(pair: Responses, run: Run) -> Array:
+    return folds(pair, _FOLDS, run.seed_for("separable"))
+
+
+def setting_for(pair: Responses, anchor: Array, without: int | None, answered: Array, run: Run) -> Setting:
     """For the people who `answered`. Ability is given, or comes from the anchors other than the item `without`."""
     if pair.ability is None:
-        nodes, chances = _posterior_nodes(pair, anchor, without)
+        nodes, chances = _posterior_nodes(run.store, pair, anchor, without)
     else:
         nodes, chances = pair.ability[:, None], np.ones((pair.people, 1))
     centre = (chances * nodes).sum() / pair.people
     spread = np.sqrt((chances * (nodes - centre) ** 2).sum() / pair.people)
-    order = pair.remember("person order", lambda: person_order(pair))
-    fold = pair.remember("folds", lambda: folds(pair, _FOLDS, seed))
+    seed = run.seed_for("separable")
+    order = run.store.get(person_order, pair)
+    fold = run.store.get(_folds, pair, run)
     covariates = np.empty((pair.people, 0)) if pair.covariates is None else pair.covariates.values
     scale = (0.0, 1.0) if pair.ability is None else (float(centre), float(spread))
 

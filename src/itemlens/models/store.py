@@ -1,0 +1,81 @@
+"""What one run has computed: its fits, and whatever else its methods and rounds share."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, TypeVar, TypeVarTuple
+
+import numpy as np
+
+from itemlens.data.responses import Responses
+from itemlens.engines.arrays import Array
+from itemlens.engines.irt.estimate import estimate
+from itemlens.errors import FitError, listing
+from itemlens.models.fitted import FittedModel
+from itemlens.models.gross_dif import gross_dif
+from itemlens.models.spec import ModelSpec, build_model
+
+Arguments = TypeVarTuple("Arguments")
+Value = TypeVar("Value")
+
+
+def _key(argument: Any) -> Hashable:
+    return (argument.shape, argument.tobytes()) if isinstance(argument, np.ndarray) else argument
+
+
+class Store:
+    """Each entry is a function's value at its arguments and depends on nothing else, so the order in which entries
+    are asked for changes no result. Responses are keyed by identity, and arrays by content."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, Any] = {}
+        self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
+
+    def get(self, compute: Callable[[*Arguments], Value], *arguments: *Arguments) -> Value:
+        """`compute(*arguments)`, computed once."""
+        key = (compute, *map(_key, arguments))
+        if key not in self._entries:
+            self._entries.setdefault(key, compute(*arguments))
+        return self._entries[key]
+
+    def latest(self, compute: Callable[[*Arguments], Value], *arguments: *Arguments) -> Value:
+        """As `get`, for values so large that only each function's last one is kept."""
+        key = tuple(map(_key, arguments))
+        known = self._latest.pop(compute, None)
+        if known is None or known[0] != key:
+            known = None  # frees the old value before the new one is made
+            known = key, compute(*arguments)
+        self._latest[compute] = known
+        return known[1]
+
+    def fit(self, responses: Responses, spec: ModelSpec, free: Array | None = None) -> FittedModel:
+        """The model in which the items of the (comparisons, items) mask `free` may differ by group. Default: none."""
+        if responses.covariates is None:
+            spec = replace(spec, covariates="unused")
+        if free is None:
+            comparisons = responses.grouping.comparisons if responses.groupings else 0
+            free = np.zeros((comparisons, len(responses.items)), bool)
+        return self.get(_fit_model, self, responses, spec, free.copy())
+
+    def converged_fit(self, responses: Responses, spec: ModelSpec, free: Array | None = None) -> FittedModel:
+        """As `fit`, but raises FitError unless the fit converged."""
+        fitted = self.fit(responses, spec, free)
+        if not fitted.fit.converged:
+            runaway = np.array(responses.items)[fitted.runaway_items]
+            cause = f" The slope runs away for {listing(runaway)}." if len(runaway) else ""
+            raise FitError(f"The item response model did not converge in {fitted.fit.steps} steps.{cause}")
+        return fitted
+
+
+def _fit_model(store: Store, responses: Responses, spec: ModelSpec, free: Array) -> FittedModel:
+    """Every fit of a spec starts from the same one, in which only the grossly unfair items are free. Anchor searches
+    begin there anyway, and a fit that constrained those items may have lost the ability scale."""
+    model, sample = store.get(build_model, responses, spec)
+    start = None
+    if free.any():
+        first_free = store.get(gross_dif, responses)
+        if (free != first_free).any():
+            start = store.fit(responses, spec, first_free).fit
+    fit = estimate(model, sample, free, exact=spec.kind == "ml", start=start)
+    if not np.isfinite(fit.point.objective):
+        raise FitError("The item response model has no finite likelihood on these data.")
+    return FittedModel(responses, fit)
