@@ -10,7 +10,7 @@ from itemlens.options import Options, key_name, option, read_toml
 
 Loaded = TypeVar("Loaded", bound=Options)
 DEFAULT_SEED = 2027
-_FILE_KEYS = ("key", "item_text")
+_FILE_KEYS = ("key", "item_text", "item_info")
 
 
 def seed_option() -> Any:
@@ -75,6 +75,12 @@ class DataSettings(Options):
     covariates: tuple[str, ...] = option((), "Confounders, numeric or categorical.", shown="COLUMNS")
     ability: str | None = option(None, "A known or external ability to match on.", shown="COLUMN")
     factors: tuple[str, ...] = option((), "A dimension and its items, such as 'A=A1:A5'; repeat.", shown="NAME=ITEMS")
+    testlets: tuple[str, ...] = option(
+        (), "Items that share a passage or a task; repeat. Default: found from the data.", shown="NAME=ITEMS"
+    )
+    item_info: Any = option(
+        None, "A table with item, and any of key, text, factor, testlet, reverse, levels and features.", shown="FILE"
+    )
     keep_na: bool = option(False, "Keep NA as a group label (Namibia) instead of a missing value.")
     sheet: str | None = option(None, "The worksheet. Default: the one that holds the named columns.", shown="NAME")
     encoding: str | None = option(None, "Of a text file. Default: UTF-8, UTF-16 or Windows-1252.", shown="NAME")

@@ -1,6 +1,7 @@
 """Validated, scored responses: what `io` makes and every method reads."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -91,12 +92,22 @@ class Choices:
     """Whether each option is the right one; empty without a key."""
 
 
+@dataclass(frozen=True)
+class Testlet:
+    """Two or more items that share a passage or a task. No item is in two testlets."""
+
+    __test__ = False  # pytest would collect it by its name
+
+    name: str
+    items: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Responses:
     items: tuple[str, ...]
     answers: Answers
     lowest: Array
-    """(items,) the value in the user's coding that is worth no points."""
+    """(items,) the user's own points for each item's lowest category."""
     groupings: tuple[Grouping, ...]
     loads: Array
     """(items, factors)"""
@@ -110,6 +121,17 @@ class Responses:
     """(people,) each person's position in the input, from 0."""
     notes: tuple[str, ...] = ()
     """Everything that was recoded or left out, with counts."""
+    point: float = 1.0
+    """The user's own points for one of `answers.points`, which are whole: 0.5 in a test with half marks."""
+    testlets: tuple[Testlet, ...] = ()
+    """Those that the user named."""
+    reversed_items: frozenset[str] = frozenset()
+    ids: Array | None = None
+    """(people,) text, from --id or the person column of a long table."""
+    item_texts: Mapping[str, str] = field(default_factory=dict)
+    """By item, for those that have one."""
+    item_features: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By feature and then by item, for the items that have a value."""
 
     @property
     def people(self) -> int:
@@ -131,6 +153,21 @@ class Responses:
     @property
     def is_binary(self) -> Array:
         return self.answers.categories <= 2
+
+    @property
+    def is_reversed(self) -> Array:
+        """(items,) true where the user asked for the item to be flipped."""
+        return np.array([name in self.reversed_items for name in self.items], bool)
+
+    @property
+    def worth(self) -> Array:
+        """(cells,) each category in the user's own points, after any recoding and reversal."""
+        return self.lowest[self.answers.item_of_cell] + self.point * self.answers.points
+
+    def totals(self) -> Array:
+        """(people,) the sum of each person's scores in the user's own points. A missing answer adds nothing."""
+        # Rounded, so that thirds of a point reach a whole cut score.
+        return self.answers.person_sums(self.worth.astype(float)).round(9)
 
     @cached_property
     def group_counts(self) -> Array:
@@ -171,6 +208,7 @@ class Responses:
             ability=None if self.ability is None else self.ability[rows],
             choices=self.choices and replace(self.choices, answers=self.choices.answers.take(rows)),
             rows=None if self.rows is None else self.rows[rows],
+            ids=None if self.ids is None else self.ids[rows],
         )
 
     def select(self, kept: Array) -> "Responses":
@@ -178,9 +216,13 @@ class Responses:
         if kept.all():
             return self
         measured = self.loads[kept].sum(axis=0) > 0
+        items = tuple(name for name, keep in zip(self.items, kept, strict=True) if keep)
+        remaining = set(items)
+        narrowed = [Testlet(own.name, tuple(filter(remaining.__contains__, own.items))) for own in self.testlets]
         return replace(
             self,
-            items=tuple(name for name, keep in zip(self.items, kept, strict=True) if keep),
+            items=items,
+            testlets=tuple(testlet for testlet in narrowed if len(testlet.items) > 1),
             answers=self.answers.select(kept),
             lowest=self.lowest[kept],
             loads=self.loads[kept][:, measured],

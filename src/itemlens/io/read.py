@@ -11,6 +11,7 @@ from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, counted, listing, quoted
 from itemlens.io.answers import score
 from itemlens.io.formats import open_table
+from itemlens.io.item_info import ItemInfo, read_testlets
 from itemlens.io.names import Names, folded
 from itemlens.io.people import Reading, grouping_columns, read_groupings, with_references
 from itemlens.io.raw import LongTable, read_wide
@@ -114,6 +115,7 @@ def read(source: Any, settings: DataSettings) -> Responses:
     scored = score(raw, reading, booklet, groups)
     items = [item.name for item in raw.items]
     loads, factors = _loads(items, settings)
+    info = ItemInfo.read(settings.item_info).about(items)
     responses = Responses(
         tuple(items),
         scored.answers,
@@ -124,6 +126,10 @@ def read(source: Any, settings: DataSettings) -> Responses:
         forms=scored.forms,
         choices=scored.choices,
         rows=reading.rows,
+        testlets=read_testlets(items, settings.testlets, info),
+        reversed_items=frozenset(Names(items, "the test", "item").find(settings.reverse, "--reverse")),
+        item_texts=info.column("text"),
+        item_features=info.features,
     )
     responses = _with_people(_without(responses, reading, ~scored.has_answer, "no answers"), reading)
     groupings = list(with_references(responses.groupings, reading))
