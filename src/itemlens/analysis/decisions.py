@@ -44,7 +44,10 @@ class Row:
     anchor: bool = False
     note: str | None = None
     scale: Scale | None = None
+    points: float | None = None
+    """The focal group's gain in item points, if the method gives one."""
     extras: dict[str, float | None] = field(default_factory=dict)
+    """The row of the method's own table."""
     testable: bool = False
     effective_people: float = 0
     """In the smaller group, allowing for unequal weights."""
@@ -78,14 +81,16 @@ def fill(rows: Sequence[Row], findings: Findings, items: Array) -> None:
         if row.testable and min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
             row.note, is_shown[position] = None, False
     rows, items = list(compress(rows, is_shown.tolist())), items[is_shown]
-    names = ("effect", "se", "ci_low", "ci_high", "unsigned", "statistic", "df", "p")
-    numbers = np.array([*(getattr(findings, name) for name in names), *findings.extras.values()], float)
+    names = ("effect", "se", "ci_low", "ci_high", "unsigned", "statistic", "df", "p", "points")
+    own_columns = findings.own_columns()
+    numbers = np.array([*(getattr(findings, name) for name in names), *own_columns.values()], float)
     words = np.array([findings.flagged, findings.scale, findings.size, findings.pattern])
     for row, own, said in zip(rows, _numbers(numbers.T[items]), words.T[items].tolist(), strict=True):
-        row.effect, row.se, row.ci_low, row.ci_high, row.unsigned_effect, row.statistic, row.df, row.p, *extras = own
+        row.effect, row.se, row.ci_low, row.ci_high, row.unsigned_effect, row.statistic, row.df, row.p = own[:8]
+        row.points, *extras = own[8:]
         flagged, row.scale, row.size, row.pattern = said
         row.flagged, row.effect_scale = bool(flagged), row.scale.name if row.scale else None
-        row.extras = dict(zip(findings.extras, extras, strict=True))
+        row.extras = dict(zip(own_columns, extras, strict=True))
 
 
 def _decide(row: Row) -> None:

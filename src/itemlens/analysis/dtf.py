@@ -142,13 +142,13 @@ class _Comparison:
 
     def score_difference(self, effects: Effects, flagged: Array, vouched: Array, exposure: Array) -> Interval:
         """The flagged items' sum, in an interval that also allows for items that were missed or wrongly flagged."""
-        fit, extras = self.untied.fit, effects.findings(self.focal - 1).extras
+        fit, findings = self.untied.fit, effects.findings(self.focal - 1)
         plain = _interval(self.untied, *self.total(flagged * exposure))
         worth = exposure * (self.derivatives[[0, self.focal]].mean(axis=0)[fit.model.items.first[:-1]] @ self.weights)
-        shift, se, is_tied = extras["shift"], extras["shift_se"], ~fit.free[self.focal - 1]
+        shift, se, is_tied = findings.shift, findings.shift_se, ~fit.free[self.focal - 1]
         shifts = Shifts(shift, se, effects.slopes(self.focal - 1), is_tied, vouched & ~flagged, worth)
         # What a flagged item costs beyond a shift of its curve stays as it was estimated.
-        beyond_shift = flagged * np.maximum((exposure * extras["points_se"]) ** 2 - (worth * se) ** 2, 0)
+        beyond_shift = flagged * np.maximum((exposure * findings.points_se) ** 2 - (worth * se) ** 2, 0)
         known, factor = np.isfinite(shift) & (se < _UNINFORMATIVE_SE), fit.model.items.loads.argmax(axis=1)
         if not known.any():
             return plain

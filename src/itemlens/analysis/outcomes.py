@@ -5,6 +5,7 @@ from functools import cached_property
 
 from itemlens.analysis.anchors import Anchors, describe
 from itemlens.analysis.decisions import REVIEW, Row
+from itemlens.data.blocks import Blocks
 from itemlens.data.evidence import Evidence, Table, labelled, stacked
 from itemlens.data.responses import Responses
 from itemlens.methods.base import Method
@@ -49,6 +50,10 @@ class MethodOutcome:
         """The contrast that holds a focal group, and the group's comparison in it."""
         contrast = next(own for own in self.contrasts if focal in own.responses.grouping.labels[1:])
         return contrast, contrast.responses.grouping.labels.index(focal) - 1
+
+    @property
+    def blocks(self) -> Blocks:
+        return Blocks.joined([contrast.evidence.blocks for contrast in self.contrasts])
 
     def table(self, name: str) -> Table:
         """One of the method's own tables; empty if it has none of that name."""

@@ -128,9 +128,9 @@ class Result:
 
         name = self._item(item)
         narrator, outcome = self._chosen(variable, method, name)
-        rows = [row for row in outcome.pairwise if row.item == name and row.effect is not None]
-        if rows and outcome.method.adjusts:
-            return views.separable_figure(outcome, max(rows, key=lambda row: row.magnitude), narrator)
+        for row, curve in views.effect_curves(outcome):
+            if row.item == name:
+                return figures.effect_figure(curve, row, narrator)
         with self._working():
             return figures.item_figure(views.curves_of(outcome, name), narrator, titled=True)
 
@@ -154,8 +154,8 @@ class Result:
 
         narrator, chosen = self._chosen(variable, method)
         for outcome in narrator.variable.methods if method is None else [chosen]:
-            if focals := outcome.table("importance").get("focal"):
-                return views.forest_figure(outcome, focals[-1])
+            if importances := outcome.blocks.importances:
+                return views.forest_figure(outcome, importances[-1])
         raise InputError("No forest was grown. Add forest or forest-published to the methods.")
 
     def plot_graph(self, intervened: bool = False, variable: str | None = None) -> "Figure":

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from itemlens.data.blocks import Blocks
 from itemlens.engines.arrays import Array
 from itemlens.engines.inference import ChiSquare, critical_value
 
@@ -67,8 +68,18 @@ class Findings:
     """The method's own size class, where that does not follow from the effect."""
     pattern: Array
     note: Array
+    points: Array
+    """The focal group's gain in item points at equal ability, averaged over its people."""
+    points_se: Array
+    shift: Array
+    """The uniform part of the DIF, in logits."""
+    shift_se: Array
+    uniform: ChiSquare
+    """The parts of a test: of a shift of the curve, of any other change in it, and of both together."""
+    non_uniform: ChiSquare
+    overall: ChiSquare
     extras: dict[str, Array] = field(default_factory=dict)
-    """Further numbers by item, which go to the method's own table."""
+    """Further columns of the method's own table. Nothing else reads them."""
 
     @classmethod
     def blank(cls, items: int, note: str | None = None) -> "Findings":
@@ -77,15 +88,34 @@ class Findings:
             name: np.full(items, None) if name in texts else np.full(items, np.nan) for name in _COLUMNS
         }
         columns["note"][:] = note
-        return cls(**columns)
+        tests: dict[str, Any] = {name: ChiSquare(*np.full((3, items), np.nan)) for name in _TESTS}
+        return cls(**columns, **tests)
+
+    def _test_columns(self) -> dict[str, Array]:
+        return {f"{name}_{part}": values for name in _TESTS for part, values in getattr(self, name)._asdict().items()}
+
+    def _arrays(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in _COLUMNS} | self._test_columns()
+
+    def own_columns(self) -> dict[str, Array]:
+        """The method's own table: the numbers that it gave and that items.csv has no column for."""
+        columns = self._test_columns() if np.isfinite(self.overall.p).any() else {}
+        for name in ("points", "points_se", "shift", "shift_se"):
+            if np.isfinite(getattr(self, name)).any():
+                columns[name] = getattr(self, name)
+        return columns | self.extras
 
     @property
     def testable(self) -> Array:
         return np.isfinite(self.p) | np.not_equal(self.flagged, np.array(None))
 
     def set_effect(self, effect: Array, se: Array, scale: Scale | Array, df: float = np.inf) -> None:
-        self.effect[:], self.se[:], self.scale[:] = effect, se, scale
-        self.ci_low[:], self.ci_high[:] = effect - critical_value(df) * se, effect + critical_value(df) * se
+        margin = critical_value(df) * se
+        self.effect[:] = effect
+        self.se[:] = se
+        self.scale[:] = scale
+        self.ci_low[:] = effect - margin
+        self.ci_high[:] = effect + margin
 
     def set_test(self, test: ChiSquare) -> None:
         self.statistic[:], self.df[:], self.p[:] = test
@@ -96,9 +126,9 @@ class Findings:
 
     def withdraw(self, where: Any, reason: str) -> None:
         """Make some items not testable."""
-        blank = Findings.blank(1, reason)
-        for name in _COLUMNS:
-            getattr(self, name)[where] = getattr(blank, name)[0]
+        blank = Findings.blank(1, reason)._arrays()
+        for name, column in self._arrays().items():
+            column[where] = blank[name][0]
         for column in self.extras.values():
             column[where] = np.nan
 
@@ -106,15 +136,17 @@ class Findings:
     def placed(cls, parts: "Sequence[tuple[Array, Findings]]") -> "Findings":
         """Each part's findings in the places where its mask is true, and blanks between them."""
         wide = cls.blank(len(parts[0][0]))
+        arrays = wide._arrays()
         for kept, part in parts:
-            for name in _COLUMNS:
-                getattr(wide, name)[kept] = getattr(part, name)
+            for name, column in part._arrays().items():
+                arrays[name][kept] = column
             for name, column in part.extras.items():
                 wide.extras.setdefault(name, np.full(len(kept), np.nan))[kept] = column
         return wide
 
 
-_COLUMNS = [column.name for column in fields(Findings) if column.name != "extras"]
+_TESTS = ("uniform", "non_uniform", "overall")
+_COLUMNS = [column.name for column in fields(Findings) if column.name not in ("extras", *_TESTS)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,10 +155,12 @@ class Evidence:
     omnibus: Findings | None = None
     """The test across all groups, where there are three or more."""
     tables: dict[str, Table] = field(default_factory=dict)
+    """Further CSV files, by name. Nothing else reads them."""
     notes: tuple[str, ...] = ()
     anchor: Array | None = None
     """(comparisons, items): the anchors that the method would use next. Default: the items that it does not flag."""
     anchor_notes: tuple[str, ...] = ()
+    blocks: Blocks = field(default_factory=Blocks)
 
 
 def stacked(tables: Sequence[Table]) -> Table:

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from itemlens.data.blocks import Blocks
 from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings, Table, labelled, stacked
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
@@ -67,6 +68,8 @@ class Method(Options, ABC):
     """Whether its effects hold the covariates equal too."""
     models_direction: ClassVar[bool] = False
     """Whether an item that runs against the rest can be an anchor. In a total score it cannot."""
+    sizes_by_effect: ClassVar[bool] = True
+    """Whether an item's size class follows from its effect, and not from a measure of the method's own."""
     fewest_people: ClassVar[int] = 20
     """With fewer in a group, the result is inconclusive."""
 
@@ -122,20 +125,28 @@ class PairwiseMethod(Method):
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         results = {}
         for comparison, label in enumerate(responses.grouping.labels[1:]):
-            announce(f"Running {self.name}", comparison, len(anchor) * (len(anchor) > 1))
+            announce(f"Running {self.name}", comparison, len(anchor) if len(anchor) > 1 else 0)
             results[label] = self._compared(responses, comparison, anchor[comparison], run)
-        comparisons, omnibus = tuple(result.comparisons[0] for result in results.values()), None
+        comparisons = tuple(result.comparisons[0] for result in results.values())
+        omnibus = None
         if len(anchor) > 1 and not run.searching:
             omnibus = bonferroni_across(comparisons)
             with suppress(FitError):  # the bound still stands where no joint model can be fitted
                 if joint := self.across(responses, common_anchor(anchor), run):
-                    results[ALL_GROUPS], omnibus = joint, joint.comparisons[0]
+                    results[ALL_GROUPS] = joint
+                    omnibus = joint.comparisons[0]
         tables: dict[str, list[Table]] = {}
         for label, result in results.items():
             for name, table in result.tables.items():
                 tables.setdefault(name, []).append(labelled(table, focal=label))
         notes = dict.fromkeys(note for result in results.values() for note in result.notes)
-        return Evidence(comparisons, omnibus, {name: stacked(parts) for name, parts in tables.items()}, tuple(notes))
+        return Evidence(
+            comparisons,
+            omnibus,
+            tables={name: stacked(parts) for name, parts in tables.items()},
+            notes=tuple(notes),
+            blocks=Blocks.joined([result.blocks for result in results.values()]),
+        )
 
 
 def common_anchor(anchor: Array) -> Array:

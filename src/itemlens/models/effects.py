@@ -17,7 +17,6 @@ from itemlens.models.fitted import FittedModel
 from itemlens.models.patterns import shape_of, varies
 
 _SEPARATED_LOGITS = 5.0
-_TESTS = ("uniform", "non_uniform", "overall")
 
 
 def overlap(densities: Array, sizes: Array) -> Array:
@@ -32,19 +31,9 @@ def _uniform_rows(covariance: Array) -> Array:
     return divide(row, row[..., :1])
 
 
-def recorded_test(findings: Findings, which: str) -> ChiSquare:
-    return ChiSquare(*(findings.extras[f"{which}_{part}"] for part in ChiSquare._fields))
-
-
-def _record(findings: Findings, items: Array, **columns: Array) -> None:
-    for name, values in columns.items():
-        findings.extras.setdefault(name, np.full(len(findings.p), np.nan))[items] = values
-
-
-def _record_test(findings: Findings, items: Array, which: str, estimate: Estimate, design_df: float) -> None:
-    blank = ChiSquare(*np.full((3, len(items)), np.nan))
-    test = quadratic_test(*estimate, design_df) if estimate.values.shape[1] else blank
-    _record(findings, items, **{f"{which}_{part}": values for part, values in test._asdict().items()})
+def _record_test(test: ChiSquare, items: Array, estimate: Estimate, design_df: float) -> None:
+    if estimate.values.shape[1]:
+        test.statistic[items], test.df[items], test.p[items] = quadratic_test(*estimate, design_df)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +100,7 @@ class Effects:
         return np.bincount(items.item_of, rises.sum(axis=1)) / np.maximum(weights.sum(axis=1), 1e-300)
 
     def findings(self, comparison: int) -> Findings:
-        """Effects, patterns and, as extras, the three tests. The caller chooses the row's test."""
+        """Effects, patterns and the three tests. The caller chooses the row's test."""
         responses, model, nodes = self.responses, self.fit.model, self.fit.nodes
         pair, count = [0, comparison + 1], len(responses.items)
         findings, binary = Findings.blank(count), responses.is_binary
@@ -124,8 +113,9 @@ class Effects:
         logits, effect, se = np.empty_like(points), np.empty(count), np.empty(count)
         for items, positions, estimate in self.kinds(comparison):
             shift = estimate.mapped(_uniform_rows(estimate.covariance))
-            for which, tested in zip(_TESTS, (shift, estimate.part(slice(1, None)), estimate), strict=True):
-                _record_test(findings, items, which, tested, responses.design_df)
+            _record_test(findings.uniform, items, shift, responses.design_df)
+            _record_test(findings.non_uniform, items, estimate.part(slice(1, None)), responses.design_df)
+            _record_test(findings.overall, items, estimate, responses.design_df)
             is_term = np.isin(model.items.role[positions], [INTERCEPT, SLOPE])
             logits[items] = ((estimate.values * is_term)[:, None] @ basis[model.items.term_of[positions]])[:, 0]
             spread = estimate.mapped(
@@ -135,20 +125,22 @@ class Effects:
                 effect[items], se[items] = DELTA_PER_LOGIT * shift.values[:, 0], DELTA_PER_LOGIT * shift.se[:, 0]
             else:
                 effect[items], se[items] = divide([points[items] @ common, spread[:, 0]], sd[items])
-            _record(findings, items, points=points[items] @ focal, points_se=spread[:, 1])
-            _record(findings, items, shift=shift.values[:, 0], shift_se=shift.se[:, 0])
+            findings.points[items] = points[items] @ focal
+            findings.points_se[items] = spread[:, 1]
+            findings.shift[items] = shift.values[:, 0]
+            findings.shift_se[items] = shift.se[:, 0]
         findings.set_effect(effect, se, usual_scales(binary), responses.design_df)
         curve = np.where(binary[:, None], DELTA_PER_LOGIT * logits, divide(points, sd[:, None]))
-        is_varying = varies(findings.extras["uniform_p"], findings.extras["non_uniform_p"])
+        is_varying = varies(findings.uniform.p, findings.non_uniform.p)
         findings.pattern[:], findings.unsigned[:] = shape_of(
             curve, np.where(binary[:, None], information, common), is_varying
         )
-        is_extreme = np.abs(findings.extras["shift"]) > _SEPARATED_LOGITS
+        is_extreme = np.abs(findings.shift) > _SEPARATED_LOGITS
         findings.add_note(is_extreme, "The groups' answers barely overlap at equal ability; the size is a bound.")
         return findings
 
     def omnibus(self) -> Findings:
-        """The uniform and overall tests across all groups that answered the item, as extras."""
+        """The uniform and overall tests across all groups that answered the item."""
         findings, comparisons = Findings.blank(len(self.estimates)), self.responses.grouping.comparisons
         for items, positions, estimate in self._by_kind:
             size, seen = positions.shape[1], self.responses.comparable[:, items].T
@@ -157,6 +149,6 @@ class Effects:
                 own = slice(comparison * size, (comparison + 1) * size)
                 rows[:, comparison, own] = _uniform_rows(estimate.part(own).covariance)[:, 0]
             everything = np.repeat(seen, size, axis=1)[..., None] * np.eye(comparisons * size)
-            _record_test(findings, items, "uniform", estimate.mapped(rows * seen[..., None]), self.responses.design_df)
-            _record_test(findings, items, "overall", estimate.mapped(everything), self.responses.design_df)
+            _record_test(findings.uniform, items, estimate.mapped(rows * seen[..., None]), self.responses.design_df)
+            _record_test(findings.overall, items, estimate.mapped(everything), self.responses.design_df)
         return findings

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from matplotlib.patches import FancyArrowPatch
 
-from itemlens.analysis.decisions import Row
 from itemlens.analysis.outcomes import MethodOutcome
+from itemlens.data.blocks import EffectCurve, SeparableEffects
 from itemlens.errors import counted, listing
-from itemlens.methods.separable.base import SeparableMethod
 from itemlens.report.style import GREY, INK, ORANGE, Plot, canvas, styled, wrapped
 from itemlens.report.wording import Narrator, capital, p_value, signed
 
@@ -23,7 +22,8 @@ class Assumption(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class CausalStory:
     outcome: MethodOutcome
-    method: SeparableMethod
+    effects: SeparableEffects
+    """The first comparison's. All have the same estimand and components."""
     narrator: Narrator
 
     @property
@@ -37,32 +37,32 @@ class CausalStory:
         return f"{listing(first)} and {last}" if first else last
 
     def claim(self) -> str:
-        if self.method.component is None:
+        if self.effects.component is None:
             return (
                 f"These are differences between the groups at equal {self._held_equal}. No component was named, "
                 "so they are adjusted differences, and no cause is claimed."
             )
         return (
-            f"If the assumptions below hold, each curve is the effect of {self.method.component} on the item: how far "
+            f"If the assumptions below hold, each curve is the effect of {self.effects.component} on the item: how far "
             f"answers would change if that alone were changed, at each {self.narrator.measure}."
         )
 
     def assumptions(self) -> list[Assumption]:
-        tested = [row.extras for row in self.outcome.pairwise if row.extras]
-        if not tested:
+        checks = [overlap for block in self.outcome.blocks.separable_effects for overlap in block.checks]
+        if not checks:
             return []
-        variable, measure, component = self.narrator.variable.name, self.narrator.measure, self.method.component
-        low, high = (
-            min(own["lowest_propensity"] or 0 for own in tested),
-            max(own["highest_propensity"] or 0 for own in tested),
-        )
-        left_out, impact = (
-            max(own["left_out"] or 0 for own in tested),
-            min(tested, key=lambda own: own["impact_p"] or 0),
-        )
-        restricted = f" {counted(left_out, 'person', 'people')} with no counterpart were left out." * bool(left_out)
-        found = f"The gap given the covariates is {signed(impact['impact'])} (p {p_value(impact['impact_p'])})."
-        is_simple, has_impact = self.method.target == "simple", (impact["impact_p"] or 0) < 0.05
+        variable = self.narrator.variable.name
+        measure = self.narrator.measure
+        component = self.effects.component
+        low = min(overlap.lowest_propensity for overlap in checks)
+        high = max(overlap.highest_propensity for overlap in checks)
+        left_out = max(overlap.left_out for overlap in checks)
+        restricted = f" {counted(left_out, 'person', 'people')} with no counterpart were left out." if left_out else ""
+        clearest = min(checks, key=lambda overlap: overlap.impact_p)
+        found = f"The gap given the covariates is {signed(clearest.impact)} (p {p_value(clearest.impact_p)})."
+        is_simple = self.effects.estimand == "simple"
+        if is_simple and clearest.impact_p < 0.05:
+            found += " This assumption fails; use the general estimand."
         listed = [
             Assumption(
                 "Overlap",
@@ -72,13 +72,13 @@ class CausalStory:
             Assumption(
                 "No impact" if is_simple else "Impact is allowed",
                 f"The groups {'do not' if is_simple else 'may'} differ in {measure}.",
-                found + " This assumption fails; use the general estimand." * (is_simple and has_impact),
+                found,
             ),
         ]
         if component is None:
             return listed
         through = (
-            f"{self.method.ability_component or 'Whatever else differs between the groups'} affects the item only "
+            f"{self.effects.ability_component or 'Whatever else differs between the groups'} affects the item only "
             f"through {measure}."
         )
         return [
@@ -98,8 +98,9 @@ class CausalStory:
             Assumption(f"No path to {measure}", f"{capital(component)} does not itself change {measure}.", None),
         ]
 
-    def sensitivity(self, row: Row) -> str:
-        erase, doubt = (row.extras.get(f"confounding_to_{aim}") or 0 for aim in ("erase", "doubt"))
+    def sensitivity(self, curve: EffectCurve) -> str:
+        erase = curve.confounding_to_erase
+        doubt = curve.confounding_to_doubt
         if not doubt:
             return "The average over people may be zero, so no confounder is needed to explain the average away."
         return (
@@ -114,22 +115,24 @@ class CausalStory:
         axes.set(xlim=(0, 10), ylim=(0, 5))
         axes.set_title("If the components were set (SWIG)" if intervened else "As observed (DAG)")
         axes.set_axis_off()
-        is_general = self.method.target == "general"
+        is_general = self.effects.estimand == "general"
         places = {"group": (1, 2.5), "component": (3.8, 2.5), "ability": (8, 4.3), "item": (9, 2.5)}
         names = {
             "group": wrapped(self.narrator.variable.name, 12),
-            "component": wrapped(self.method.component or "component", 18),
-            "ability": self.narrator.measure + "\nif so set" * (intervened and is_general),
-            "item": "answer" + "\nif so set" * intervened,
+            "component": wrapped(self.effects.component or "component", 18),
+            "ability": f"{self.narrator.measure}\nif so set" if intervened and is_general else self.narrator.measure,
+            "item": "answer\nif so set" if intervened else "answer",
         }
         edges = [("group", "component", INK, 2.6), ("component", "item", ORANGE, 1.6), ("ability", "item", GREY, 1)]
         if is_general:
             places["route"] = (3.8, 4.3)
-            names["route"] = wrapped(self.method.ability_component or "other differences", 18)
+            names["route"] = wrapped(self.effects.ability_component or "other differences", 18)
             edges += [("group", "route", INK, 2.6), ("route", "ability", GREY, 1)]
         if self.covariates:
-            places["covariates"], names["covariates"] = (6.7, 0.55), wrapped(listing(self.covariates, 5), 30)
-            edges += [("covariates", target, GREY, 1) for target in ("group", "item", *["ability"] * is_general)]
+            places["covariates"] = (6.7, 0.55)
+            names["covariates"] = wrapped(listing(self.covariates, 5), 30)
+            targets = ("group", "item", "ability") if is_general else ("group", "item")
+            edges += [("covariates", target, GREY, 1) for target in targets]
         if intervened:
             halves: dict[str, str] = {key: f"{key} as set" for key in ("component", "route") if key in places}
             places |= {half: (5.9, places[key][1]) for key, half in halves.items()}
@@ -153,7 +156,8 @@ class CausalStory:
 
 
 def stories_of(narrator: Narrator) -> list[CausalStory]:
-    methods = [(outcome, outcome.method) for outcome in narrator.variable.methods]
     return [
-        CausalStory(outcome, method, narrator) for outcome, method in methods if isinstance(method, SeparableMethod)
+        CausalStory(outcome, effects, narrator)
+        for outcome in narrator.variable.methods
+        for effects in outcome.blocks.separable_effects[:1]
     ]

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from itemlens.analysis.curves import ItemCurves
 from itemlens.analysis.decisions import INCONCLUSIVE, REVIEW, Row
 from itemlens.analysis.overview import ScoreDistribution
-from itemlens.data.evidence import Table
+from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.engines.arrays import Array
 from itemlens.report.style import BLUE, FAINT, GREY, INK, ORANGE, Plot, canvas, label_inches, look, short, styled
 from itemlens.report.wording import Narrator, capital
@@ -158,10 +158,11 @@ def map_figure(rows: Sequence[Row], narrator: Narrator) -> Plot:
 
 
 @styled()
-def importance_figure(table: Table, flagged: set[str], most: int = 45) -> Plot:
+def importance_figure(importance: Importance, flagged: set[str], most: int = 45) -> Plot:
     """The paper's plot: each predictor's importance with its limits, against the random variable's or zero."""
-    kinds, names = np.asarray(table["kind"]), np.asarray(table["predictor"], dtype=object)
-    values = np.column_stack([table[key] for key in ("importance", "low", "high")]).astype(float)
+    kinds = np.asarray(importance.kinds)
+    names = np.asarray(importance.predictors, dtype=object)
+    values = np.column_stack([importance.values, importance.low, importance.high])
     order = np.argsort(-values[:, 0], kind="stable")
     order = order[(np.arange(len(order)) < most) | (kinds[order] != "item")]
     figure, axes = rows_canvas(names[order].tolist(), bottom=0.5)
@@ -179,16 +180,16 @@ def importance_figure(table: Table, flagged: set[str], most: int = 45) -> Plot:
     )
     axes.axvline(values[kinds == "random", 2][0] if "random" in kinds else 0, color=INK, linewidth=0.8, linestyle="--")
     axes.locator_params(axis="x", nbins=6)
-    axes.set_xlabel(capital(str(table["measure"][0])))
+    axes.set_xlabel(capital(importance.measure))
     return figure
 
 
 @styled()
-def effect_figure(curve: Table, row: Row, narrator: Narrator) -> Plot:
+def effect_figure(curve: EffectCurve, row: Row, narrator: Narrator) -> Plot:
     figure, axes = canvas(2.7, left=0.75, top=0.35)
     axes.axhline(0, color=INK, linewidth=0.8)
-    axes.fill_between(curve["ability"], curve["low"], curve["high"], color=ORANGE, alpha=0.18, linewidth=0)
-    axes.plot(curve["ability"], curve["effect"], color=ORANGE)
+    axes.fill_between(curve.ability, curve.low, curve.high, color=ORANGE, alpha=0.18, linewidth=0)
+    axes.plot(curve.ability, curve.effect, color=ORANGE)
     axes.set_title(
         f"{short(row.item, 18)}: {short(narrator.name(row.focal), 18)} less {short(narrator.name(row.reference), 18)}"
     )

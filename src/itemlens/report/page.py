@@ -15,11 +15,12 @@ from itemlens.analysis.curves import FEWEST_IN_A_POINT, OptionShares, option_sha
 from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, REVIEW, Row
 from itemlens.analysis.outcomes import Analysis, MethodOutcome, VariableOutcome
 from itemlens.analysis.overview import Quality, ScoreDistribution, quality, score_distribution
+from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.errors import counted, listing
 from itemlens.parallel import announce
 from itemlens.report import views, wording
 from itemlens.report.causal import CausalStory, stories_of
-from itemlens.report.figures import distribution_figure, item_figure
+from itemlens.report.figures import distribution_figure, effect_figure, item_figure
 from itemlens.report.provenance import Source, command, methods_paragraph
 from itemlens.report.style import Plot, svg
 from itemlens.report.wording import Narrator
@@ -153,22 +154,22 @@ class Section:
     def explains(self) -> bool:
         return bool(self.forests() or self.stories())
 
-    def forests(self) -> list[tuple[MethodOutcome, Iterator[tuple[str, Plot]]]]:
-        with_forests = [outcome for outcome in self.variable.methods if outcome.table("importance")]
-        return [
-            (outcome, itertools.islice(views.importance_figures(outcome), _MOST_EXTRA_FIGURES))
-            for outcome in with_forests
-        ]
+    def forests(self) -> list[MethodOutcome]:
+        return [outcome for outcome in self.variable.methods if outcome.blocks.importances]
+
+    def importance_figures(self, outcome: MethodOutcome) -> Iterator[tuple[Importance, Plot]]:
+        for importance in outcome.blocks.importances[:_MOST_EXTRA_FIGURES]:
+            yield importance, views.forest_figure(outcome, importance)
 
     def stories(self) -> list[CausalStory]:
         return stories_of(self.narrator)
 
-    def effect_curves(self, outcome: MethodOutcome) -> Iterator[tuple[Row, Plot]]:
+    def effect_curves(self, outcome: MethodOutcome) -> Iterator[tuple[Row, EffectCurve, Plot]]:
         """For the items that this method or the deciding one flags; for all, if they are few."""
-        tested = [row for row in outcome.pairwise if row.extras]
-        shown = [row for row in tested if row.flagged or row.item in self.review or len(tested) <= 3]
-        for row in sorted(shown, key=lambda row: -row.magnitude)[:_MOST_EXTRA_FIGURES]:
-            yield row, views.separable_figure(outcome, row, self.narrator)
+        tested = views.effect_curves(outcome)
+        shown = [(row, curve) for row, curve in tested if row.flagged or row.item in self.review or len(tested) <= 3]
+        for row, curve in shown[:_MOST_EXTRA_FIGURES]:
+            yield row, curve, effect_figure(curve, row, self.narrator)
 
     @cached_property
     def distribution(self) -> ScoreDistribution:

@@ -145,11 +145,7 @@ def methods_paragraph(analysis: Analysis) -> tuple[str, list[str]]:
         _design_sentence(analysis),
         f"P-values were {_ADJUSTMENTS[settings.adjust]} and compared with {settings.alpha:g}." * has_p,
         "A flagged item was referred for review if its DIF was at least moderate"
-        + (
-            f", an absolute effect of {bounds}."
-            if bounds and not any(row.extras.get("nagelkerke_change") for row in deciding.rows)
-            else "."
-        ),
+        + (f", an absolute effect of {bounds}." if bounds and deciding.method.sizes_by_effect else "."),
         f"The following served as {'checks' if len(checks) > 1 else 'a check'}." * bool(checks),
         *dict.fromkeys(check.method.description for check in checks),
     ]

@@ -5,24 +5,16 @@ from collections.abc import Iterator
 from itemlens.analysis.curves import ItemCurves, item_curves
 from itemlens.analysis.decisions import Row
 from itemlens.analysis.outcomes import MethodOutcome
-from itemlens.data.evidence import Table
+from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.errors import InputError
 from itemlens.parallel import slices
-from itemlens.report.figures import effect_figure, importance_figure, interval_figure, map_figure, reach_of
+from itemlens.report.figures import importance_figure, interval_figure, map_figure, reach_of
 from itemlens.report.style import Plot
 from itemlens.report.wording import Narrator
 
 ROWS_A_FIGURE = 45
 MOST_ITEMS_DRAWN = 270
 _MOST_CURVES = 4
-
-
-def rows_where(table: Table, **wanted: str) -> Table:
-    kept = [
-        all(table[key][row] == value for key, value in wanted.items())
-        for row in range(len(next(iter(table.values()), ())))
-    ]
-    return {name: [value for value, keep in zip(column, kept, strict=True) if keep] for name, column in table.items()}
 
 
 def curves_of(outcome: MethodOutcome, item: str) -> ItemCurves:
@@ -65,16 +57,13 @@ def map_figures(outcome: MethodOutcome, narrator: Narrator, most: int = ROWS_A_F
         yield map_figure([row for row in rows if row.item in shown], narrator)
 
 
-def forest_figure(outcome: MethodOutcome, focal: str) -> Plot:
-    flagged = {row.item for row in outcome.rows if row.flagged and row.focal == focal}
-    return importance_figure(rows_where(outcome.table("importance"), focal=focal), flagged)
+def forest_figure(outcome: MethodOutcome, importance: Importance) -> Plot:
+    flagged = {row.item for row in outcome.rows if row.flagged and row.focal == importance.focal}
+    return importance_figure(importance, flagged)
 
 
-def importance_figures(outcome: MethodOutcome) -> Iterator[tuple[str, Plot]]:
-    """Each forest's focal group and figure."""
-    for focal in dict.fromkeys(outcome.table("importance").get("focal", ())):
-        yield focal, forest_figure(outcome, focal)
-
-
-def separable_figure(outcome: MethodOutcome, row: Row, narrator: Narrator) -> Plot:
-    return effect_figure(rows_where(outcome.table("separable_curves"), item=row.item, focal=row.focal), row, narrator)
+def effect_curves(outcome: MethodOutcome) -> list[tuple[Row, EffectCurve]]:
+    """The rows that have a separable effect curve, the largest effect first."""
+    curves = {(block.focal, curve.item): curve for block in outcome.blocks.separable_effects for curve in block.curves}
+    rows = [row for row in outcome.pairwise if row.effect is not None and (row.focal, row.item) in curves]
+    return [(row, curves[row.focal, row.item]) for row in sorted(rows, key=lambda row: -row.magnitude)]

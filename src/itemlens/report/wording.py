@@ -80,7 +80,7 @@ class Narrator:
 
     def points(self, row: Row) -> float | None:
         """What a flagged item is worth, if the model that says so agrees with the row about the direction."""
-        own = row.extras.get("points")
+        own = row.points
         if own is None or not self.variable.deciding.method.adjusts:
             own = self.impacts[row.focal].item_points.get(row.item, own)
         return abs(own) if own is not None and own * (row.effect or 0) > 0 else None

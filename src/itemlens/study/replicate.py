@@ -12,10 +12,10 @@ from itemlens.analysis.dtf import exposure_of, impacts_of
 from itemlens.analysis.fitting import calibrate
 from itemlens.analysis.outcomes import MethodOutcome, VariableOutcome
 from itemlens.analysis.run import analyse
+from itemlens.data.blocks import Importance
 from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT, STANDARDISED
 from itemlens.errors import InputError
 from itemlens.io.read import read
-from itemlens.methods.forest.published import RANDOM_VARIABLE
 from itemlens.parallel import child_seed, progress_to, threads
 from itemlens.settings import FitSettings, Settings
 from itemlens.simulation.generate import Simulated, generate
@@ -71,12 +71,26 @@ def _accuracy(rows: list[Row], data: Simulated, unfair: dict[str, bool], is_logi
 
 
 def _band_coverage(outcome: MethodOutcome, data: Simulated, is_standardised: bool) -> Tally:
-    curves = {name: np.array(column) for name, column in outcome.table("separable_curves").items()}
-    if data.true_curve is None or not curves:
+    if data.true_curve is None:
         return [0, 0]
-    true = data.true_curve(curves["ability"], is_standardised) * np.char.startswith(curves["item"], "studied")
-    inside = (curves["low"] <= true) & (true <= curves["high"])
-    return _tally(inside[curves["item"] == item].all() for item in np.unique(curves["item"]))
+    is_covered: dict[str, bool] = {}
+    for block in outcome.blocks.separable_effects:
+        for curve in block.curves:
+            true = data.true_curve(curve.ability, is_standardised) if curve.item.startswith("studied") else 0
+            is_inside = bool(((curve.low <= true) & (true <= curve.high)).all())
+            is_covered[curve.item] = is_covered.get(curve.item, True) and is_inside
+    return _tally(is_covered.values())
+
+
+def _importances(importance: Importance, items: Iterable[str]) -> Record:
+    by_kind: dict[str, dict[str, float | None]] = {"item": {}, "ability": {}, "random": {}}
+    for predictor, kind, value in zip(importance.predictors, importance.kinds, importance.values, strict=True):
+        by_kind[kind][predictor] = _stored(value)
+    return {
+        "importance": [by_kind["item"].get(item) for item in items],
+        "random_importance": next(iter(by_kind["random"].values()), None),
+        "ability_importance": list(by_kind["ability"].values()),
+    }
 
 
 def _scored(variable: VariableOutcome, outcome: MethodOutcome, data: Simulated, step: Step) -> Record:
@@ -98,13 +112,8 @@ def _scored(variable: VariableOutcome, outcome: MethodOutcome, data: Simulated, 
     if len(rows) == len({row.item for row in rows}):
         by_item = {row.item: int(_rejects(row, alpha)) for row in rows}
         record["rejected"] = [by_item.get(item) for item in data.truth["item"]]
-    if table := outcome.table("importance"):
-        importance = dict(zip(table["predictor"], map(_stored, table["importance"]), strict=True))
-        record["importance"] = [importance.get(item) for item in data.truth["item"]]
-        record["random_importance"] = importance.get(RANDOM_VARIABLE)
-        record["ability_importance"] = [
-            _stored(v) for v, kind in zip(table["importance"], table["kind"], strict=True) if kind == "ability"
-        ]
+    if importances := outcome.blocks.importances:
+        record |= _importances(importances[-1], data.truth["item"])
     across = [row for row in outcome.rows if row.is_omnibus and row.testable]
     return {name: record} | (
         {f"{name} (all)": {"failed": False, "tallies": _rates(across, unfair, alpha)}} if across else {}

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from itemlens import limits
-from itemlens.data.evidence import Evidence, Findings
+from itemlens.data.blocks import Blocks, Importance
+from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings, Table
 from itemlens.data.ordering import label_codes
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
@@ -23,6 +24,24 @@ def target_of(responses: Responses) -> tuple[Array, bool]:
     """What the forest predicts, and whether that is a class."""
     values = responses.grouping.values
     return (label_codes(responses), True) if values is None else (values, False)
+
+
+def focal_of(responses: Responses) -> str:
+    """The comparison that one forest stands for."""
+    grouping = responses.grouping
+    return grouping.labels[1] if grouping.comparisons == 1 else ALL_GROUPS
+
+
+def evidence_with(findings: Findings, importance: Importance) -> Evidence:
+    table: Table = {
+        "predictor": importance.predictors,
+        "kind": importance.kinds,
+        "measure": [importance.measure] * len(importance.predictors),
+        "importance": importance.values,
+        "low": importance.low,
+        "high": importance.high,
+    }
+    return Evidence((findings,), tables={"importance": table}, blocks=Blocks(importances=(importance,)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from itemlens.data.evidence import Evidence, Findings, Table
+from itemlens.data.blocks import Importance
+from itemlens.data.evidence import Evidence, Findings
 from itemlens.data.ordering import folds, item_order, person_order
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, dense, divide, standardised
@@ -13,7 +14,7 @@ from itemlens.engines.inference import critical_value
 from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.splines import bends
 from itemlens.methods.base import Run
-from itemlens.methods.forest.base import ForestMethod, target_of
+from itemlens.methods.forest.base import ForestMethod, evidence_with, focal_of, target_of
 from itemlens.methods.forest.published import PublishedForest
 from itemlens.options import option
 from itemlens.parallel import child_seed, thread_map
@@ -105,10 +106,14 @@ class Forest(ForestMethod):
         findings.statistic[:] = divide(excess, se)
         findings.p[:] = ndtr(-findings.statistic)
         findings.extras = {"excess_importance": excess, "excess_se": se}
-        table: Table = {
-            "predictor": responses.items,
-            "kind": ["item"] * len(se),
-            "measure": ["excess importance"] * len(se),
-        }
-        table |= {"importance": excess, "low": excess - critical_value() * se, "high": excess + critical_value() * se}
-        return Evidence((findings,), tables={"importance": table})
+        margin = critical_value() * se
+        importance = Importance(
+            focal=focal_of(responses),
+            measure="excess importance",
+            predictors=responses.items,
+            kinds=("item",) * len(se),
+            values=excess,
+            low=excess - margin,
+            high=excess + margin,
+        )
+        return evidence_with(findings, importance)

@@ -1,10 +1,11 @@
 """Kraus, Wild and Hilbert's rule: flag the items that matter more than a random variable for predicting the group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from itemlens.data.blocks import Accuracy, Importance
 from itemlens.data.evidence import Evidence, Findings, Table
 from itemlens.data.ordering import item_order, person_order
 from itemlens.data.responses import Responses
@@ -12,7 +13,7 @@ from itemlens.engines.arrays import Array, rows_by_label
 from itemlens.engines.irt.scores import map_scores, wle
 from itemlens.errors import FitError, InputError
 from itemlens.methods.base import Feature, Run
-from itemlens.methods.forest.base import ForestMethod, target_of
+from itemlens.methods.forest.base import ForestMethod, evidence_with, focal_of, target_of
 from itemlens.methods.observed_score.delta_plot import NO_P_VALUE
 from itemlens.models.parameters import ml_spec
 from itemlens.models.store import Store
@@ -82,20 +83,17 @@ def _with_estimator(
     return loss(features), losses, np.eye(target.max() + 1)[held_out] if classify and not has_chances else held_out
 
 
-def _accuracy_tables(responses: Responses, target: Array, held_out: Array) -> dict[str, Table]:
+def _accuracy(responses: Responses, target: Array, held_out: Array) -> tuple[Accuracy, dict[str, Table]]:
+    """For the report, and as tables."""
     from itemlens.engines.forest import class_accuracy, value_accuracy
 
     if responses.grouping.values is not None:
         fit = value_accuracy(target, held_out)
-        return {
-            "forest_accuracy": {
-                "people": [len(target)],
-                "oob_error": [fit.mean_squared_error],
-                "r_squared": [fit.r_squared],
-            }
-        }
-    accuracy, labels = class_accuracy(target, held_out), sorted(responses.grouping.labels)
-    return {
+        table = {"people": [len(target)], "oob_error": [fit.mean_squared_error], "r_squared": [fit.r_squared]}
+        return Accuracy(float(fit.mean_squared_error), None, {}), {"forest_accuracy": table}
+    accuracy = class_accuracy(target, held_out)
+    labels = sorted(responses.grouping.labels)
+    tables: dict[str, Table] = {
         "forest_accuracy": {"people": [len(target)], "oob_error": [accuracy.error], "auc": [accuracy.auc]},
         "forest_confusion": {
             "group": np.repeat(labels, len(labels)),
@@ -104,6 +102,8 @@ def _accuracy_tables(responses: Responses, target: Array, held_out: Array) -> di
             "class_error": np.repeat(accuracy.class_errors, len(labels)),
         },
     }
+    misplaced = dict(zip(labels, accuracy.class_errors.tolist(), strict=True))
+    return Accuracy(float(accuracy.error), accuracy.auc, misplaced), tables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,20 +189,21 @@ class PublishedForest(ForestMethod):
         names = [responses.items[item] for item in columns] + [
             f"({name} score)" for name in responses.factors[: abilities.shape[1]]
         ]
-        table: Table = {
-            "predictor": [*names, RANDOM_VARIABLE],
-            "kind": ["item"] * len(columns) + ["ability"] * abilities.shape[1] + ["random"],
-            "measure": ["error ratio" if base > 0 else "rise in error"] * len(median),
-            "importance": median,
-            "low": low,
-            "high": high,
-        }
-        notes = [f"A balanced subsample of {len(rows):,} of {responses.people:,} people is used."] * self.balance
-        notes += ["The covariates are used only with balance=true."] * (
-            responses.covariates is not None and not self.balance
+        accuracy, accuracy_tables = _accuracy(responses, target[rows], held_out)
+        block = Importance(
+            focal=focal_of(responses),
+            measure="error ratio" if base > 0 else "rise in error",
+            predictors=(*names, RANDOM_VARIABLE),
+            kinds=("item",) * len(columns) + ("ability",) * abilities.shape[1] + ("random",),
+            values=median,
+            low=low,
+            high=high,
+            accuracy=accuracy,
         )
-        return Evidence(
-            (findings,),
-            tables={"importance": table} | _accuracy_tables(responses, target[rows], held_out),
-            notes=tuple(notes),
-        )
+        notes = []
+        if self.balance:
+            notes.append(f"A balanced subsample of {len(rows):,} of {responses.people:,} people is used.")
+        elif responses.covariates is not None:
+            notes.append("The covariates are used only with balance=true.")
+        evidence = evidence_with(findings, block)
+        return replace(evidence, tables=evidence.tables | accuracy_tables, notes=tuple(notes))

@@ -13,7 +13,6 @@ from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test, z_
 from itemlens.errors import InputError
 from itemlens.methods.base import Feature, PairwiseMethod, Run
 from itemlens.methods.irt.calibrations import Calibrated, concurrent, one_step, separate, toggled
-from itemlens.models.effects import recorded_test
 from itemlens.models.fitted import RUNAWAY_SLOPE, FittedModel
 from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
 from itemlens.models.spec import ModelSpec, model_notes
@@ -97,7 +96,7 @@ class LikelihoodRatio(IrtMethod):
         # The rounds of an anchor search use the score test, which is the likelihood ratio's first step.
         calibrated, ratio = (one_step(base), None) if run.searching else self._ratio(pair, base)
         findings = calibrated.effects.findings(0)
-        findings.set_test(ratio or recorded_test(findings, "overall"))
+        findings.set_test(ratio or findings.overall)
         return calibrated, findings
 
     def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
@@ -154,7 +153,7 @@ class Wald(LinkedMethod):
         calibrated = self._calibrated(pair, anchor, run)
         findings = calibrated.effects.findings(0)
         is_linked = calibrated.covariances is not None
-        findings.set_test(_lords_chi_square(pair, calibrated) if is_linked else recorded_test(findings, "overall"))
+        findings.set_test(_lords_chi_square(pair, calibrated) if is_linked else findings.overall)
         if calibrated.effects.fit.model.common_slope:
             findings.extras["lords_d"] = np.where(
                 pair.is_binary, np.sign(findings.effect) * np.sqrt(findings.statistic), np.nan
@@ -163,7 +162,7 @@ class Wald(LinkedMethod):
 
     def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         findings = one_step(self._base(responses, anchor, run)).effects.omnibus()
-        findings.set_test(recorded_test(findings, "overall"))
+        findings.set_test(findings.overall)
         return Evidence((findings,))
 
 
@@ -199,7 +198,7 @@ class Raju(LinkedMethod):
             se[items] = estimate.se
         signed = z_test(areas[:, 0], se[:, 0], pair.design_df)
         # The unsigned area is the largest of many contrasts, so its z is judged by Scheffe's bound and not as normal.
-        unsigned = chi_square(divide(areas[:, 1], se[:, 1]) ** 2, findings.extras["overall_df"])
+        unsigned = chi_square(divide(areas[:, 1], se[:, 1]) ** 2, findings.overall.df)
         findings.set_test(signed if self.area == "signed" else unsigned)
         per_effect = divide(se[:, 0], findings.se, 1.0)
         scales = [

@@ -54,7 +54,7 @@ class Rmsd(Method):
         effects, comparisons = Effects.of(fitted), []
         for focal in range(1, len(md)):
             findings = Findings.blank(len(top), NO_P_VALUE)
-            se = effects.findings(focal - 1).extras["points_se"] / top
+            se = effects.findings(focal - 1).points_se / top
             findings.set_effect(md[focal] - md[0], se, PROPORTION, responses.design_df)
             # Of two groups, the smaller shows the misfit, since the larger has pulled the common curve to itself.
             findings.statistic[:] = rmsd.max(axis=0) if len(md) == 2 else rmsd[focal]

@@ -15,7 +15,7 @@ from itemlens.methods.base import Feature, Method, Run
 from itemlens.methods.latent.testlets import with_theme
 from itemlens.methods.latent.thresholds import with_varying_gaps
 from itemlens.methods.observed_score.mantel_haenszel import MantelHaenszel
-from itemlens.models.effects import Effects, recorded_test
+from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE, ModelSpec, model_notes
 from itemlens.models.store import Store
@@ -38,7 +38,7 @@ def _is_tested_by_scale(responses: Responses) -> bool:
 
 
 def _set_combined_test(findings: Findings) -> None:
-    uniform, overall = recorded_test(findings, "uniform"), recorded_test(findings, "overall")
+    uniform, overall = findings.uniform, findings.overall
     findings.p[:] = uniform_or_any(uniform.p, overall.p)
     by_overall = findings.p < uniform_or_any(uniform.p, np.ones_like(uniform.p))
     findings.statistic[:], findings.df[:], _ = np.where(by_overall, overall, uniform)
@@ -49,17 +49,15 @@ def _proposed_anchor(effects: Effects, comparison: int, findings: Findings, anch
     responses, items, slope = effects.responses, effects.fit.model.items, effects.slopes(comparison)
     bounds = np.array([scale.moderate for scale in findings.scale])
     # An item's categories can be used differently though its expected score is the same.
-    per_person = findings.extras["non_uniform_statistic"] * divide(1, responses.answered[[0, comparison + 1]]).sum(
-        axis=0
-    )
+    per_person = findings.non_uniform.statistic * divide(1, responses.answered[[0, comparison + 1]]).sum(axis=0)
     is_sizeable = findings.unsigned - np.abs(findings.effect) > _TOLERATED_SHARE * bounds
     is_sizeable |= ~responses.is_binary & (per_person > _TOLERATED_CHI_SQUARE)
-    bent = is_sizeable & (adjust_p_values(findings.extras["non_uniform_p"], "bh") < _NON_UNIFORM_LEVEL)
+    bent = is_sizeable & (adjust_p_values(findings.non_uniform.p, "bh") < _NON_UNIFORM_LEVEL)
     proposed, rival = np.zeros((2, len(anchor)), bool)
     for factor in range(items.factors):
         own = (items.loads.argmax(axis=1) == factor) & responses.comparable[comparison] & ~bent
         if own.any():
-            found = align(findings.extras["shift"][own], findings.extras["shift_se"][own], slope[own], anchor[own])
+            found = align(findings.shift[own], findings.shift_se[own], slope[own], anchor[own])
             proposed[own], rival[own] = found.anchor, False if found.rival is None else found.rival
     return proposed, rival
 

@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 from scipy.special import fdtrc
 
+from itemlens.data.blocks import Estimand
 from itemlens.engines.arrays import Array
 from itemlens.engines.doubly_robust import SMALLEST_PROPENSITY, linear_projection, simultaneous_band
 from itemlens.engines.inference import ChiSquare, adjust_p_values, quadratic_test
 from itemlens.methods.base import Feature
-from itemlens.methods.separable.base import Estimand, SeparableMethod, Separated, Studied
+from itemlens.methods.separable.base import SeparableMethod, Separated, Studied
 from itemlens.methods.separable.setting import Setting
 from itemlens.models.patterns import varies
 from itemlens.options import option
@@ -32,6 +33,7 @@ class SeparableForest(SeparableMethod):
         "tested jointly with HC3 errors (Suk & Lyu, 2026, Algorithm 1)."
     )
     supports = frozenset({Feature.ABILITY, Feature.COVARIATES})
+    band = "95% at all points together, for the best straight line"
 
     trees: int = option(
         2000, "Trees in the causal forest. The two regression forests have a quarter as many.", 50, 100_000
@@ -96,6 +98,7 @@ class SeparableBart(SeparableMethod):
     )
     supports = frozenset({Feature.ABILITY, Feature.COVARIATES})
     reach = 3.0
+    band = "95% at each point"
 
     trees: int = option(75, "Trees in the sum.", 1, 500)
     chains: int = option(10, "Markov chains.", 1, 100)

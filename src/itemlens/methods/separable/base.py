@@ -1,11 +1,12 @@
 """The loop over items that the three separable methods share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from dataclasses import asdict, dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
+from itemlens.data.blocks import Blocks, EffectCurve, Estimand, Overlap, SeparableEffects
 from itemlens.data.evidence import PROPORTION, Evidence, Findings, Table, labelled, stacked
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
@@ -18,7 +19,6 @@ from itemlens.models.patterns import shape_of
 from itemlens.options import option
 from itemlens.parallel import announce, thread_map
 
-Estimand = Literal["general", "simple"]
 SUK_AND_LYU = (
     "Suk, Y., & Lyu, W. (2026). Identifying causes of test unfairness: Manipulability and separability. "
     "arXiv:2601.13449."
@@ -53,7 +53,10 @@ class Separated:
 
 def robustness(z: float, people: int) -> float:
     """Cinelli and Hazlett's robustness value: the share of the remaining variance of both group and item that an
-    unmeasured confounder must explain to remove `z` standard errors of the effect."""
+    unmeasured confounder must explain to remove `z` standard errors of the effect.
+
+    RV = (sqrt(f^4 + 4 f^2) - f^2) / 2, with f^2 = z^2 / people
+    """
     squared = max(z, 0) ** 2 / people
     return float(np.sqrt(squared**2 + 4 * squared) - squared) / 2
 
@@ -64,6 +67,7 @@ class SeparableMethod(PairwiseMethod):
     adjusts: ClassVar[bool] = True
     reach: ClassVar[float] = 2.0
     """Curves run this many SDs either side of the mean ability."""
+    band: ClassVar[str] = "95% at all points together"
     items_in_parallel: ClassVar[bool] = False
     """Otherwise the threads go to each item's trees or chains."""
 
@@ -89,7 +93,7 @@ class SeparableMethod(PairwiseMethod):
             return setting_for(pair, anchor, without, answered, run)
         return run.store.get(setting_for, pair, anchor, None, answered, run)
 
-    def _item(self, pair: Responses, anchor: Array, item: int, run: Run) -> tuple[Separated, dict[str, float]] | str:
+    def _item(self, pair: Responses, anchor: Array, item: int, run: Run) -> tuple[Separated, Overlap] | str:
         try:
             setting = self._setting(pair, anchor, item, run)
             chosen, category = np.unique(pair.answers.category(item)[setting.rows], return_inverse=True)
@@ -104,51 +108,65 @@ class SeparableMethod(PairwiseMethod):
         check_covariates(pair)
         # The user's anchors define ability here. Anchors that were found are tested, each against the others.
         measuring = anchor & run.anchors_given & (pair.ability is None)
-        items, stage = np.flatnonzero(~measuring).tolist(), f"Running {self.name}"
-        findings, curves, results = Findings.blank(len(anchor)), [], []
-        findings.add_note(measuring, "Given as an anchor, and used to measure ability.")
+        items = np.flatnonzero(~measuring).tolist()
+        stage = f"Running {self.name}"
+        results = []
         for done, item in enumerate(items[:1] if self.items_in_parallel else items):
             announce(stage, done, len(items))
             results.append(self._item(pair, anchor, item, run))  # the first also does the work that all share
         results += thread_map(lambda item: self._item(pair, anchor, item, run), items[len(results) :], stage)
+
+        findings = Findings.blank(len(anchor))
+        findings.add_note(measuring, "Given as an anchor, and used to measure ability.")
+        curves, tables, checks = [], [], []
         for item, result in zip(items, results, strict=True):
             if isinstance(result, str):
                 findings.note[item] = result
                 continue
-            self._record(findings, item, *result, top=int(pair.answers.top_points[item]))
-            curves.append(labelled(result[0].curve, item=pair.items[item]))
+            separated, overlap = result
+            curve = _effect_curve(pair.items[item], separated, overlap.people)
+            self._record(findings, item, separated, curve, top=int(pair.answers.top_points[item]))
+            _record_checks(findings, item, curve, overlap)
+            curves.append(curve)
+            checks.append(overlap)
+            tables.append(labelled(separated.curve, item=curve.item))
+        block = SeparableEffects(
+            focal=pair.grouping.labels[1],
+            estimand=self.target,
+            component=self.component,
+            ability_component=self.ability_component,
+            band=self.band,
+            curves=tuple(curves),
+            checks=tuple(dict.fromkeys(checks)),
+        )
         return Evidence(
-            (findings,), tables={"separable_curves": stacked(curves)} if curves else {}, notes=self._notes(findings)
+            (findings,),
+            tables={"separable_curves": stacked(tables)} if tables else {},
+            notes=self._notes(checks),
+            blocks=Blocks(separable_effects=(block,)),
         )
 
-    def _record(self, findings: Findings, item: int, result: Separated, checks: dict[str, float], top: int) -> None:
-        effect, se = result.effect / top, result.se / top
+    def _record(self, findings: Findings, item: int, result: Separated, curve: EffectCurve, top: int) -> None:
+        effect = result.effect / top
+        se = result.se / top
         findings.statistic[item], findings.df[item], findings.p[item] = result.test
-        findings.effect[item], findings.se[item], findings.scale[item] = effect, se, PROPORTION
-        findings.ci_low[item], findings.ci_high[item] = effect - critical_value() * se, effect + critical_value() * se
-        curve, ability = np.asarray(result.curve["effect"]) / top, np.asarray(result.curve["ability"])
-        weights = np.exp(-(((ability - ability.mean()) / np.ptp(ability) * 2 * self.reach) ** 2) / 2)
-        findings.pattern[item], findings.unsigned[item] = (
-            own[0] for own in shape_of(curve[None], weights[None], np.array([result.varies]))
-        )
-        z, people = abs(effect) / se if se else 0.0, int(checks["people"])
-        sensitivity = {
-            "confounding_to_erase": robustness(z, people),
-            "confounding_to_doubt": robustness(z - critical_value(), people),
-        }
-        for name, value in ({"points": result.effect} | result.extras | checks | sensitivity).items():
-            findings.extras.setdefault(name, np.full(len(findings.p), np.nan))[item] = value
-        if checks["left_out"]:
-            findings.add_note(
-                item,
-                f"Restricted to where the groups overlap: {counted(checks['left_out'], 'person', 'people')} left out.",
-            )
+        findings.points[item] = result.effect
+        findings.effect[item] = effect
+        findings.se[item] = se
+        findings.scale[item] = PROPORTION
+        findings.ci_low[item] = effect - critical_value() * se
+        findings.ci_high[item] = effect + critical_value() * se
+        z = (curve.ability - curve.ability.mean()) / np.ptp(curve.ability) * 2 * self.reach
+        density = np.exp(-(z**2) / 2)
+        shape = shape_of(curve.effect[None] / top, density[None], np.array([result.varies]))
+        findings.pattern[item], findings.unsigned[item] = (column[0] for column in shape)
+        _record_extras(findings, item, result.extras)
         if result.note:
             findings.add_note(item, result.note)
 
-    def _notes(self, findings: Findings) -> tuple[str, ...]:
+    def _notes(self, checks: list[Overlap]) -> tuple[str, ...]:
         notes = []
-        if self.target == "simple" and np.fmin.reduce(findings.extras.get("impact_p", [1.0])) < 0.05:
+        if self.target == "simple" and any(overlap.impact_p < 0.05 for overlap in checks):
             notes.append(
                 "The groups differ in ability given the covariates (impact), but the simple estimand assumes that they "
                 "do not. Use --method separable, whose default is the general estimand."
@@ -156,3 +174,32 @@ class SeparableMethod(PairwiseMethod):
         if self.component is None:
             notes.append("No component is named, so these are adjusted differences and no cause is claimed.")
         return tuple(notes)
+
+
+def _effect_curve(item: str, result: Separated, people: int) -> EffectCurve:
+    z = abs(result.effect) / result.se if result.se else 0.0
+    return EffectCurve(
+        item,
+        ability=np.asarray(result.curve["ability"]),
+        effect=np.asarray(result.curve["effect"]),
+        low=np.asarray(result.curve["low"]),
+        high=np.asarray(result.curve["high"]),
+        confounding_to_erase=robustness(z, people),
+        confounding_to_doubt=robustness(z - critical_value(), people),
+    )
+
+
+def _record_extras(findings: Findings, item: int, values: dict[str, float]) -> None:
+    for name, value in values.items():
+        findings.extras.setdefault(name, np.full(len(findings.p), np.nan))[item] = value
+
+
+def _record_checks(findings: Findings, item: int, curve: EffectCurve, overlap: Overlap) -> None:
+    sensitivity = {
+        "confounding_to_erase": curve.confounding_to_erase,
+        "confounding_to_doubt": curve.confounding_to_doubt,
+    }
+    _record_extras(findings, item, asdict(overlap) | sensitivity)
+    if overlap.left_out:
+        left_out = counted(overlap.left_out, "person", "people")
+        findings.add_note(item, f"Restricted to where the groups overlap: {left_out} left out.")

@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from itemlens.data.blocks import Estimand
 from itemlens.engines.doubly_robust import curve_basis, simultaneous_band
 from itemlens.engines.inference import quadratic_test, uniform_or_any
 from itemlens.methods.base import Feature
-from itemlens.methods.separable.base import Estimand, SeparableMethod, Separated, Studied
+from itemlens.methods.separable.base import SeparableMethod, Separated, Studied
 from itemlens.models.patterns import varies
 from itemlens.options import option
 

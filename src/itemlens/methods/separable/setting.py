@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from itemlens.data.blocks import Overlap
 from itemlens.data.ordering import folds, person_order
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
@@ -108,18 +109,18 @@ class Setting:
         means = fitted + gap * (float(held_focal) - self.is_focal)
         return np.exp(-np.minimum((grid - means[:, None]) ** 2 / (2 * variance), 50))
 
-    def checks(self) -> dict[str, float]:
+    def checks(self) -> Overlap:
         *_, gap, se = self._ability_model
         propensity = self.adjustment.mean(self.adjustment.propensity)
-        return {
-            "people": len(self.rows),
-            "left_out": self.left_out,
-            "lowest_propensity": propensity.min(),
-            "highest_propensity": propensity.max(),
-            "impact": gap,
-            "impact_se": se,
-            "impact_p": float(chi_square(np.array((gap / se) ** 2), 1).p),
-        }
+        return Overlap(
+            people=len(self.rows),
+            left_out=self.left_out,
+            lowest_propensity=float(propensity.min()),
+            highest_propensity=float(propensity.max()),
+            impact=gap,
+            impact_se=se,
+            impact_p=float(chi_square(np.array((gap / se) ** 2), 1).p),
+        )
 
 
 def _posterior_nodes(store: Store, pair: Responses, anchor: Array, without: int | None) -> tuple[Array, Array]:

@@ -1,0 +1,93 @@
+"""What a method has to show besides its rows, as plain data. A report draws each block that it is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import chain
+from typing import Literal
+
+from itemlens.engines.arrays import Array
+
+Estimand = Literal["general", "simple"]
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How well held-out people's groups were predicted."""
+
+    error: float
+    auc: float | None
+    misplaced: dict[str, float]
+    """By group, the share of its people who were put in another."""
+
+
+@dataclass(frozen=True, eq=False)
+class Importance:
+    """How much each predictor helps to tell the groups apart, with limits."""
+
+    focal: str
+    measure: str
+    predictors: tuple[str, ...]
+    kinds: tuple[str, ...]
+    """What each predictor is: item, ability or random."""
+    values: Array
+    low: Array
+    high: Array
+    accuracy: Accuracy | None = None
+
+    @property
+    def has_random_variable(self) -> bool:
+        return "random" in self.kinds
+
+
+@dataclass(frozen=True, eq=False)
+class EffectCurve:
+    """One item's separable effect in points, by ability."""
+
+    item: str
+    ability: Array
+    effect: Array
+    low: Array
+    high: Array
+    confounding_to_erase: float
+    """The share of the remaining variance of group and item that a confounder must explain to remove the effect."""
+    confounding_to_doubt: float
+    """The same, to bring the effect's interval to zero."""
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The checks of a separable analysis, among the people on whom one item is studied."""
+
+    people: int
+    left_out: int
+    lowest_propensity: float
+    highest_propensity: float
+    impact: float
+    """The groups' gap in ability, given the covariates."""
+    impact_se: float
+    impact_p: float
+
+
+@dataclass(frozen=True, eq=False)
+class SeparableEffects:
+    focal: str
+    estimand: Estimand
+    component: str | None
+    ability_component: str | None
+    band: str
+    """What the curves' bands cover, in words."""
+    curves: tuple[EffectCurve, ...]
+    checks: tuple[Overlap, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """A field for each kind of block."""
+
+    importances: tuple[Importance, ...] = ()
+    separable_effects: tuple[SeparableEffects, ...] = ()
+
+    @classmethod
+    def joined(cls, parts: "Sequence[Blocks]") -> "Blocks":
+        kinds = [kind.name for kind in fields(cls)]
+        return cls(**{kind: tuple(chain.from_iterable(getattr(part, kind) for part in parts)) for kind in kinds})
