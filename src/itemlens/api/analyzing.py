@@ -1,11 +1,11 @@
 """`analyze` and `check`, and their results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -29,7 +29,11 @@ from itemlens.settings import Settings, load
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from itemlens.methods.base import Method
+
 Specs = str | Sequence[str] | None
+Values = str | float | Sequence[str | float] | Mapping[str, Any] | None
+Named = Specs | Mapping[str, Specs]
 _MOST_SENTENCE_GROUPS = 3
 
 
@@ -220,22 +224,102 @@ def _item_text(settings: Settings, responses: Responses) -> dict[str, str]:
     return {item: text for item, text in found.items() if text}
 
 
+def _settings_from(parameters: dict[str, Any], others: dict[str, Any], verb: str) -> Settings:
+    """The settings among a call's parameters. None leaves a setting to the config file or its default."""
+    named = {field.name: parameters[field.name] for field in fields(Settings) if field.name in parameters}
+    return load(Settings, parameters["config"], named | others, verb)
+
+
 def analyze(
     data: Any,
     items: Specs = None,
     group: Specs = None,
     *,
+    continuous: Specs = None,
+    reference: Values = None,
+    missing: Values = None,
+    levels: Values = None,
+    reverse: Specs = None,
+    key: Any = None,
+    omitted: Literal["wrong", "missing"] | None = None,
+    not_reached: Literal["wrong", "missing"] | None = None,
+    long: Specs = None,
+    booklet: str | None = None,
+    weight: str | None = None,
+    cluster: str | None = None,
+    jk_zone: str | None = None,
+    jk_rep: str | None = None,
+    replicate_weights: Specs = None,
+    fay: float | None = None,
+    covariates: Specs = None,
+    ability: str | None = None,
+    factors: Named = None,
+    testlets: Named = None,
+    item_info: Any = None,
+    keep_na: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    purify: bool | None = None,
+    adjust: Literal["bh", "holm", "bonferroni", "none"] | None = None,
+    alpha: float | None = None,
+    method: "str | Method | Sequence[str | Method] | None" = None,
+    anchor: Specs = None,
+    title: str | None = None,
+    cut_score: float | None = None,
+    item_text: Any = None,
+    wording: Literal["ability", "trait"] | None = None,
     config: AnyPath | None = None,
     progress: bool | None = None,
-    **settings: Any,
+    **unknown: Any,
 ) -> Result:
-    """Test every item for DIF.
+    """Test every item for DIF. The keywords are the flags of `itemlens analyze`.
 
-    `data` is a path, or a pandas or polars frame. The other keywords are the flags of `itemlens analyze`, with
-    underscores for dashes: reference, method, anchor, purify, missing, key, weight, cut_score and so on. `config` is a
-    TOML file of such settings, which keywords override.
+    Args:
+        data: A path, or a pandas or polars frame, with a row for each person.
+        items: Item columns: names, globs or ranges, such as 'Item*', R1:R29 or a,b,c. Default: all others.
+        group: A grouping column, or a list of them. 'a*b' crosses two.
+        continuous: Grouping columns that are quantities, such as age.
+        reference: LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.
+        missing: Codes that mean no answer, such as 9; COLUMN=CODE for any one column.
+        levels: The valid answers from lowest to highest: never,sometimes,often.
+        reverse: Items to score in reverse.
+        key: A table with columns item and key, to score raw answers.
+        omitted: A skipped item. Default: wrong with a key, otherwise missing.
+        not_reached: Blanks at the end of a person's test. Default: as `omitted`.
+        long: For one answer a row, the person, item and response columns.
+        booklet: The test form. Default: read from the missing answers.
+        weight: Sampling weight.
+        cluster: School or site in a cluster sample.
+        jk_zone: Jackknife zone.
+        jk_rep: Half of the jackknife zone, 0 or 1.
+        replicate_weights: Balanced replicate weights, such as 'W_FSTR*'.
+        fay: Fay's factor of the replicate weights. Default: read from them.
+        covariates: Confounders, numeric or categorical.
+        ability: A known or external ability to match on.
+        factors: A dimension and its items, such as 'A=A1:A5'; a list or a dict for several.
+        testlets: Items that share a passage or a task; a list or a dict for several. Default: found from the data.
+        item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
+        keep_na: Keep NA as a group label (Namibia) instead of a missing value.
+        sheet: The worksheet. Default: the one that holds the named columns.
+        encoding: Of a text file. Default: UTF-8, UTF-16 or Windows-1252.
+        seed: Seed for everything random. Default: 2027.
+        jobs: Cores to use. Results never depend on it. Default: all.
+        purify: Find anchors from the data, or match on all items. Default: True.
+        adjust: The correction for testing many items. Default: bh.
+        alpha: The significance level. Default: 0.05.
+        method: NAME or NAME:option=value,... The first decides; the rest are checks. Default: latent, mh.
+        anchor: Items known to be fair. Default: found from the data.
+        title: The report's heading. Default: Item fairness review.
+        cut_score: The lowest passing total, for the effect on pass rates.
+        item_text: A table with columns item and text, for the report.
+        wording: Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating.
+        config: A TOML file of these settings, which keywords override.
+        progress: Show the progress of a long run. Default: in a terminal or notebook.
+        **unknown: Any other keyword raises InputError, which names the nearest one.
     """
-    chosen = load(Settings, config, {"items": items, "group": group} | settings, "analyze")
+    chosen = _settings_from(locals(), unknown, "analyze")
     parse_methods(chosen.method)  # a mistyped name should not cost the reading of a large file
     with working(chosen.jobs, progress):
         responses = read(data, chosen)
@@ -277,11 +361,68 @@ def check(
     items: Specs = None,
     group: Specs = None,
     *,
+    continuous: Specs = None,
+    reference: Values = None,
+    missing: Values = None,
+    levels: Values = None,
+    reverse: Specs = None,
+    key: Any = None,
+    omitted: Literal["wrong", "missing"] | None = None,
+    not_reached: Literal["wrong", "missing"] | None = None,
+    long: Specs = None,
+    booklet: str | None = None,
+    weight: str | None = None,
+    cluster: str | None = None,
+    jk_zone: str | None = None,
+    jk_rep: str | None = None,
+    replicate_weights: Specs = None,
+    fay: float | None = None,
+    covariates: Specs = None,
+    ability: str | None = None,
+    factors: Named = None,
+    testlets: Named = None,
+    item_info: Any = None,
+    keep_na: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     config: AnyPath | None = None,
     progress: bool | None = None,
-    **settings: Any,
+    **analysis: Any,
 ) -> Checked:
-    """Read and score the data as `analyze` would, and fit nothing."""
-    chosen = load(Settings, config, {"items": items, "group": group} | settings, "check")
+    """Read and score the data as `analyze` would, and fit nothing.
+
+    Args:
+        data: A path, or a pandas or polars frame, with a row for each person.
+        items: Item columns: names, globs or ranges, such as 'Item*', R1:R29 or a,b,c. Default: all others.
+        group: A grouping column, or a list of them. 'a*b' crosses two.
+        continuous: Grouping columns that are quantities, such as age.
+        reference: LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.
+        missing: Codes that mean no answer, such as 9; COLUMN=CODE for any one column.
+        levels: The valid answers from lowest to highest: never,sometimes,often.
+        reverse: Items to score in reverse.
+        key: A table with columns item and key, to score raw answers.
+        omitted: A skipped item. Default: wrong with a key, otherwise missing.
+        not_reached: Blanks at the end of a person's test. Default: as `omitted`.
+        long: For one answer a row, the person, item and response columns.
+        booklet: The test form. Default: read from the missing answers.
+        weight: Sampling weight.
+        cluster: School or site in a cluster sample.
+        jk_zone: Jackknife zone.
+        jk_rep: Half of the jackknife zone, 0 or 1.
+        replicate_weights: Balanced replicate weights, such as 'W_FSTR*'.
+        fay: Fay's factor of the replicate weights. Default: read from them.
+        covariates: Confounders, numeric or categorical.
+        ability: A known or external ability to match on.
+        factors: A dimension and its items, such as 'A=A1:A5'; a list or a dict for several.
+        testlets: Items that share a passage or a task; a list or a dict for several. Default: found from the data.
+        item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
+        keep_na: Keep NA as a group label (Namibia) instead of a missing value.
+        sheet: The worksheet. Default: the one that holds the named columns.
+        encoding: Of a text file. Default: UTF-8, UTF-16 or Windows-1252.
+        config: A TOML file of these settings, which keywords override.
+        progress: Show the progress of a long run. Default: in a terminal or notebook.
+        **analysis: The other keywords of `analyze`, so that one set of keywords serves both.
+    """
+    chosen = _settings_from(locals(), analysis, "check")
     with working(chosen.jobs, progress):
         return Checked(read(data, chosen))
