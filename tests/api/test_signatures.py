@@ -21,5 +21,5 @@ def test_each_setting_is_a_documented_parameter(function, settings):
 
 @pytest.mark.parametrize("function", [itemlens.analyze, itemlens.check])
 def test_an_unknown_keyword_gets_a_suggestion(function):
-    with pytest.raises(itemlens.InputError, match='no option "wieght". Did you mean "weight"'):
+    with pytest.raises(itemlens.InputError, match=r'no option "wieght"\. Did you mean "weight"'):
         function(small().data, group="group", wieght="w")

@@ -152,5 +152,6 @@ def demo(out: str) -> None:
         f"Simulated a test in which {', '.join(simulated.truth.filter('unfair')['item'])} are harder for the focal "
         "group.\n"
     )
-    settings = {"reference": "reference", "cut_score": 10, "title": "Item fairness review of a simulated test"}
-    _finish(itemlens.analyze(data, "item*", "group", config=None, progress=True, **settings), out)
+    title = "Item fairness review of a simulated test"
+    result = itemlens.analyze(data, "item*", "group", reference="reference", cut_score=10, title=title, progress=True)
+    _finish(result, out)
