@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -17,11 +17,14 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from itemlens.forks import fork_safe
+
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 Listener = Callable[[str, int, int], None]
 """Told the stage's name, the pieces done, and their total: 0 where that is unknown, or NOTICE."""
 NOTICE = -1
+_THREAD_NAME = "itemlens"
 
 # A pool thread starts with an empty context, so work that is already parallel does not fan out again.
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -40,21 +43,55 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+class _OneBlasThread:
+    """The limit belongs to the whole process, so the first run to start sets it and the last to end lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = fork_safe(threading.RLock())
+        self._runs = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._runs:
+                self._limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+            self._runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._runs -= 1
+            if not self._runs:
+                self._limit.close()
+
+
+_one_blas_thread = _OneBlasThread()
+
+
 @contextmanager
 def threads(jobs: int | None) -> Iterator[None]:
     """Let `thread_map` use `jobs` threads (all cores for None) inside this block."""
     count = jobs or all_cores()
     stopping = threading.Event()
     shared = {"stopping": stopping, "listener": _listener.get()}
-    pool = ThreadPoolExecutor(count, initializer=lambda: _worker.__dict__.update(shared))
+    pool = ThreadPoolExecutor(count, _THREAD_NAME, initializer=lambda: _worker.__dict__.update(shared))
     token = _pool.set((pool, count) if count > 1 else None)
+    is_interrupted = False
     try:
-        with _blas().limit(limits=1, user_api="blas"):
+        with _one_blas_thread:
             yield
+    except KeyboardInterrupt:
+        is_interrupted = True
+        raise
     finally:
         _pool.reset(token)
         stopping.set()
-        pool.shutdown(cancel_futures=True)
+        # A piece stops at its next checkpoint, but one that is compiling meets none for a long time.
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
+
+
+def has_busy_threads() -> bool:
+    """Whether an interrupted run has left pieces that have yet to stop."""
+    return any(thread.name.startswith(_THREAD_NAME) for thread in threading.enumerate())
 
 
 @contextmanager

@@ -83,7 +83,7 @@ def test_recorded_command_repeats_the_run(tmp_path, capsys):
     ]
     assert command(capsys, "analyze", tmp_path / "my data.csv", *flags, "--out", tmp_path / "a")[0] == 0
     run = itemlens.load(tmp_path / "a").run
-    assert (run["format_version"], run["package_version"], len(run["input"]["sha256"])) == (1, itemlens.__version__, 64)
+    assert (run["format_version"], run["package_version"], len(run["input"]["sha256"])) == (2, itemlens.__version__, 64)
     assert command(capsys, *shlex.split(run["command"])[1:], "--out", tmp_path / "b")[0] == 0
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
@@ -100,7 +100,7 @@ def test_folders_of_format_1_open_whole():
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"program": "itemlens", "format_version": 2}))
+    (tmp_path / "run.json").write_text(json.dumps({"program": "itemlens", "format_version": 3}))
     with pytest.raises(itemlens.InputError, match="later itemlens"):
         analyzed(small(), method="mh").save(tmp_path)
 

@@ -115,7 +115,11 @@ def test_nothing_is_shown_about_a_group_of_one(tmp_path):
     assert set(rows["decision"]) <= {"inconclusive", "not testable"}
     assert rows["effect", "p", "higher_for"].null_count().row(0) == (24, 24, 24)
     assert result.impact.filter(focal="alone")["gap_with_flagged", "pass_rate_focal"].row(0) == (None, None)
-    assert all("alone" not in table["focal"] for name, table in result.tables.items() if name != "anchor_rounds")
+    assert [name for name, table in result.tables.items() if "alone" in table["focal"]] == [
+        "items",
+        "impact",
+        "anchor_rounds",
+    ]
 
 
 def test_ordered_pandas_categories():

@@ -93,7 +93,8 @@ def test_sparse_bank_in_long_form(monkeypatch):
     long = analyzed(sample, long_form(sample.data), long="id,item,value")
     same_results(long, wide, 1e-4)
     assert long.to_review == unfair_items(sample)
-    assert long._analysis.responses.answers.codes.nnz == long_form(sample.data).height
+    checked = itemlens.check(long_form(sample.data), **sample.settings, long="id,item,value")
+    assert checked._responses.answers.codes.nnz == long_form(sample.data).height
 
 
 def test_bad_long_files():

@@ -56,7 +56,7 @@ def test_sentences_table_and_plots_follow_one_decision(tmp_path, method):
     diamonds = next(line for line in result.plot_overview().axes[0].lines if line.get_marker() == "D")
     assert np.allclose(diamonds.get_xdata(), review["effect"])
     reference, focal = (line.get_ydata() for line in result.plot(review["item"][0]).axes[0].lines[::2])
-    assert (reference - focal).mean() > 0
+    assert np.nanmean(reference - focal) > 0
 
 
 def test_page_is_in_the_committees_order_and_useful_without_flags(tmp_path):

@@ -28,7 +28,8 @@ def parse_methods(specs: Sequence[object]) -> list[Method]:
 
 def choose(asked: Sequence[Method], responses: Responses) -> tuple[list[Method], list[str]]:
     """The methods, the deciding one first, and notes on what any of them leaves aside."""
-    features, notes = features_of(responses), []
+    features = features_of(responses)
+    notes = []
     methods = list(asked)
     for position, method in enumerate(asked):
         if lacking := _lacking(method, features, decides=position == 0):
@@ -40,9 +41,8 @@ def choose(asked: Sequence[Method], responses: Responses) -> tuple[list[Method],
             if method.name in _STAND_INS and methods:
                 break
             if lacking := _lacking(method, features, decides=not methods):
-                notes += [f"{method.name} does not support {' or '.join(lacking)}, so it is not run."] * (
-                    method.name in DEFAULTS
-                )
+                if method.name in DEFAULTS:
+                    notes.append(f"{method.name} does not support {' or '.join(lacking)}, so it is not run.")
             else:
                 methods.append(method)
         if not methods:

@@ -73,24 +73,29 @@ def _numbers(values: Array) -> list[Any]:
     return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
 
 
-def fill(rows: Sequence[Row], findings: Findings, items: Array) -> None:
-    """Copy a method's findings for some items into their rows."""
+def fill(rows: Sequence[Row], findings: Findings, items: Array, point: float) -> None:
+    """Copy a method's findings for some items into their rows. `point` is the user's points for one of ours."""
     is_shown = findings.testable[items]
     for position, (row, note) in enumerate(zip(rows, findings.note[items].tolist(), strict=True)):
-        row.testable, row.note = bool(is_shown[position]), note or None
+        row.testable = bool(is_shown[position])
+        row.note = note or None
         if row.testable and min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
-            row.note, is_shown[position] = None, False
-    rows, items = list(compress(rows, is_shown.tolist())), items[is_shown]
-    names = ("effect", "se", "ci_low", "ci_high", "unsigned", "statistic", "df", "p", "points")
-    own_columns = findings.own_columns()
-    numbers = np.array([*(getattr(findings, name) for name in names), *own_columns.values()], float)
-    words = np.array([findings.flagged, findings.scale, findings.size, findings.pattern])
-    for row, own, said in zip(rows, _numbers(numbers.T[items]), words.T[items].tolist(), strict=True):
-        row.effect, row.se, row.ci_low, row.ci_high, row.unsigned_effect, row.statistic, row.df, row.p = own[:8]
-        row.points, *extras = own[8:]
-        flagged, row.scale, row.size, row.pattern = said
-        row.flagged, row.effect_scale = bool(flagged), row.scale.name if row.scale else None
-        row.extras = dict(zip(own_columns, extras, strict=True))
+            row.note = None
+            is_shown[position] = False
+    rows = list(compress(rows, is_shown.tolist()))
+    items = items[is_shown]
+    numbers = {name: getattr(findings, name) for name in ("effect", "se", "ci_low", "ci_high", "statistic", "df", "p")}
+    numbers |= {"unsigned_effect": findings.unsigned, "points": point * findings.points}
+    columns = {name: _numbers(values[items]) for name, values in numbers.items()}
+    columns |= {name: getattr(findings, name)[items].tolist() for name in ("scale", "size", "pattern")}
+    columns["flagged"] = findings.flagged[items].astype(bool).tolist()
+    columns["effect_scale"] = [scale and scale.name for scale in columns["scale"]]
+    for name, values in columns.items():
+        for row, value in zip(rows, values, strict=True):
+            setattr(row, name, value)
+    for name, column in findings.own_columns().items():
+        for row, value in zip(rows, _numbers(column[items].astype(float)), strict=True):
+            row.extras[name] = value
 
 
 def _decide(row: Row) -> None:
@@ -135,10 +140,10 @@ def decide(rows: Sequence[Row], adjust: str, alpha: float, fewest_people: int) -
     by_size = [[row for row in pairs if row.too_few == side] for side in (False, True)]
     for family in (*by_size, across):
         with_p = [row for row in family if row.p is not None]
-        for row, q in zip(
-            with_p, adjust_p_values(np.array([row.p for row in with_p], float), adjust).tolist(), strict=True
-        ):
-            row.q, row.flagged = q, q < alpha
+        adjusted = adjust_p_values(np.array([row.p for row in with_p], float), adjust)
+        for row, q in zip(with_p, adjusted.tolist(), strict=True):
+            row.q = q
+            row.flagged = q < alpha
     by_item: dict[str, list[Row]] = {}
     for row in pairs:
         _decide(row)

@@ -1,20 +1,22 @@
-"""How well the test as a whole behaves: reliability, dimensionality and each group's scores."""
+"""How well a scale as a whole behaves: reliability, dimensionality and each group's scores."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from itemlens.analysis.curves import FEWEST_IN_A_POINT
-from itemlens.analysis.outcomes import VariableOutcome
-from itemlens.analysis.untied import untied_model
+from itemlens.analysis.scales import ScaleView
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.irt.scores import eap
-from itemlens.errors import FitError
 from itemlens.methods.latent.testlets import FEWEST_FOR_A_PAIR, residual_correlations
+from itemlens.models.fitted import FittedModel
 
 _MOST_ITEMS_FOR_PAIRS = 600
 _DEPENDENT = 0.2
+"""The customary bound on a residual correlation (Yen's Q3)."""
+_DEPENDENT_ERRORS = 3.5
+"""So many standard errors, too, which chance gives to one pair in 4,000."""
 _BINS = 20
 
 
@@ -29,29 +31,34 @@ class ScoreDistribution:
 
 
 def score_distribution(responses: Responses) -> ScoreDistribution:
-    answers, codes, groups = responses.answers, responses.grouping.codes, len(responses.grouping.labels)
-    total, possible = answers.totals
-    share, most = divide(total, possible), max(int(possible.max()), 1)
+    grouping = responses.grouping
+    total, possible = responses.answers.totals
+    most = max(int(possible.max()), 1)
+    score = total if possible.min() == most else divide(total, possible) * most
+    cell = np.rint(score).astype(np.intp) * len(grouping.labels) + grouping.codes
     # Each bin takes the same number of whole totals, or the bars would be jagged.
     step = -(-most // _BINS)
-    level, centres = (
-        np.round(share * most).astype(int) // step,
-        (np.arange(most // step + 1) * step + (step - 1) / 2) / most,
-    )
-    people, weight = (
-        np.bincount(codes * len(centres) + level, w, groups * len(centres)).reshape(groups, -1)
-        for w in (None, responses.weights)
-    )
-    shares = np.where(people >= FEWEST_IN_A_POINT, weight / weight.sum(axis=1, keepdims=True), np.nan)
-    means = np.bincount(codes, share * responses.weights) / weight.sum(axis=1)
+    bins = most // step + 1
+
+    def by_bin(values: Array | None) -> Array:
+        sums = np.bincount(cell, values, bins * step * len(grouping.labels))
+        return sums.reshape(bins, step, -1).sum(axis=1).T
+
+    people = by_bin(None)
+    weight = people if responses.design is None else by_bin(responses.weights)
+    sizes = weight.sum(axis=1)
+    means = by_bin(score if responses.design is None else score * responses.weights).sum(axis=1) / sizes / most
     return ScoreDistribution(
-        np.minimum(centres, 1), shares, np.where(responses.grouping.sizes >= FEWEST_IN_A_POINT, means, np.nan)
+        centres=np.minimum((np.arange(bins) * step + (step - 1) / 2) / most, 1),
+        shares=np.where(people >= FEWEST_IN_A_POINT, weight / sizes[:, None], np.nan),
+        means=np.where(grouping.sizes >= FEWEST_IN_A_POINT, means, np.nan),
     )
 
 
 @dataclass(frozen=True)
 class Quality:
     reliability: dict[str, float]
+    """By factor."""
     eigenvalue_ratio: float | None = None
     """The first eigenvalue of the item correlations over the first that the model has no factor for."""
     residual: float | None = None
@@ -59,26 +66,30 @@ class Quality:
     dependent_pairs: tuple[tuple[str, str, float], ...] = ()
 
 
-def quality(variable: VariableOutcome) -> Quality | None:
-    try:
-        untied = untied_model(variable.deciding, variable.deciding.contrasts[0])
-    except FitError:
-        return None
-    responses, answers = untied.responses, untied.responses.answers
-    reliability = dict(zip(responses.factors, eap(untied.fit).reliability.tolist(), strict=False))
-    if answers.items > _MOST_ITEMS_FOR_PAIRS:
+def quality_of(scale: str, view: ScaleView) -> Quality | None:
+    """Dimensionality is judged against a model, so a table gives the reliability alone."""
+    if view.fitted:
+        return _model_quality(view.fitted)
+    reliability = view.table_of_totals().reliability()
+    return None if reliability is None else Quality({scale: reliability})
+
+
+def _model_quality(fitted: FittedModel) -> Quality:
+    responses = fitted.responses
+    items = responses.items
+    reliability = dict(zip(responses.factors, eap(fitted.fit).reliability.tolist(), strict=False))
+    if len(items) > _MOST_ITEMS_FOR_PAIRS:
         return Quality(reliability)
-    together, observed, residuals = residual_correlations(responses, untied.fit)
+    together, observed, residuals = residual_correlations(responses, fitted.fit)
     one, other = np.nonzero(np.triu(together >= FEWEST_FOR_A_PAIR, 1))
     if not len(one):
         return Quality(reliability)
-    left, ratio = residuals[one, other], None
-    if together.min() >= FEWEST_FOR_A_PAIR and answers.items > len(reliability):
-        values = np.linalg.eigvalsh(observed)[::-1]
-        ratio = float(values[0] / max(values[len(reliability)], 1e-9))
-    dependent = np.flatnonzero(left > np.maximum(_DEPENDENT, 3.5 / np.sqrt(together[one, other])))
-    pairs = sorted(
-        ((responses.items[one[k]], responses.items[other[k]], float(left[k])) for k in dependent),
-        key=lambda pair: -pair[2],
-    )
+    ratio = None
+    if together.min() >= FEWEST_FOR_A_PAIR and len(items) > len(reliability):
+        eigenvalues = np.linalg.eigvalsh(observed)[::-1]
+        ratio = float(eigenvalues[0] / max(eigenvalues[len(reliability)], 1e-9))
+    left = residuals[one, other]
+    dependent = np.flatnonzero(left > np.maximum(_DEPENDENT, _DEPENDENT_ERRORS / np.sqrt(together[one, other])))
+    pairs = [(items[one[pair]], items[other[pair]], float(left[pair])) for pair in dependent]
+    pairs.sort(key=lambda pair: -pair[2])
     return Quality(reliability, ratio, float(np.sqrt(np.mean(left**2))), tuple(pairs))

@@ -1,4 +1,4 @@
-"""Run the chosen methods on each grouping variable, and gather everything that a report needs."""
+"""Run the chosen methods on each grouping variable, and decide on each item."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -43,7 +43,9 @@ class _Task:
         return self.run.store.get(_views, self.whole, self.screening.usable)
 
     def anchors(self, method: Method, responses: Responses) -> Anchors:
-        finder, comparable, usable = method.anchor_finder, responses.comparable, self.screening.usable
+        finder = method.anchor_finder
+        comparable = responses.comparable
+        usable = self.screening.usable
         if responses.ability is not None:
             return Anchors(comparable, "ability")
         if self.given is not None and finder is not None:
@@ -65,7 +67,8 @@ class _Task:
 
     def outcome(self, method: Method, label: str) -> MethodOutcome:
         announce(f"Running {method.name}")
-        contrasts, failure = [], None
+        contrasts = []
+        failure = None
         for view in self.views():
             try:
                 contrasts.append(self.contrast(method, view))
@@ -91,8 +94,11 @@ class _Task:
         return rows
 
     def _comparison_rows(self, label: str, contrast: Contrast, comparison: int | None, findings: Findings) -> list[Row]:
-        responses, screening, anchors = contrast.responses, self.screening, contrast.anchors
-        grouping, chosen = responses.grouping, slice(None) if comparison is None else [comparison]
+        responses = contrast.responses
+        screening = self.screening
+        anchors = contrast.anchors
+        grouping = responses.grouping
+        chosen = slice(None) if comparison is None else [comparison]
         focal = ALL_GROUPS if comparison is None else grouping.labels[comparison + 1]
         comparable = responses.comparable[chosen].max(axis=0)
         is_anchor = anchors.mask[chosen].min(axis=0) & (anchors.ending not in ("ability", "unused"))
@@ -110,14 +116,15 @@ class _Task:
         for item in np.flatnonzero(~comparable).tolist():
             usable[item].note = why_not_comparable(responses, comparison, item)
         tested = list(compress(usable, comparable.tolist()))
-        fill(tested, findings, np.flatnonzero(comparable))
+        fill(tested, findings, np.flatnonzero(comparable), responses.point)
         shares = responses.effective_shares[[0, -1 if comparison is None else comparison + 1], None]
         effective = (people[:, screening.usable] * shares).min(axis=0) + 1e-6
         absent = _absent_categories(responses, comparison)
         for row, count, anchor in zip(
             tested, effective[comparable].tolist(), is_anchor[comparable].tolist(), strict=True
         ):
-            row.effective_people, row.anchor = count, anchor
+            row.effective_people = count
+            row.anchor = anchor
             if not row.testable and not row.note:
                 row.note = "The method gave no result for this item."
             row.add_note(absent.get(row.item))
@@ -129,13 +136,16 @@ def _absent_categories(responses: Responses, comparison: int | None) -> dict[str
     """By item, a remark on the categories that only one of the two groups chose."""
     if comparison is None:
         return {}
-    answers, groups, remarks = responses.answers, [0, comparison + 1], {}
+    answers = responses.answers
+    groups = [0, comparison + 1]
+    worth = responses.worth
+    remarks = {}
     counts = responses.group_counts[groups]
     is_shown = (answers.categories > 2) & (responses.answered[groups].min(axis=0) >= FEWEST_TO_SHOW)
     is_absent = (counts == 0) & counts.any(axis=0) & is_shown[answers.item_of_cell]
     for item in set(answers.item_of_cell[is_absent.any(axis=0)].tolist()):
         cells = answers.cells_of(item)
-        values = answers.points[cells] + responses.lowest[item]
+        values = np.array([f"{value:g}" for value in worth[cells]])
         remarks[responses.items[item]] = " ".join(
             f"Nobody in {responses.grouping.labels[group]} chose {listing(values[own])}; nothing is merged."
             for group, own in zip(groups, is_absent[:, cells], strict=True)
@@ -147,7 +157,8 @@ def _absent_categories(responses: Responses, comparison: int | None) -> dict[str
 def _variable(task: _Task, methods: list[Method], notes: list[str]) -> VariableOutcome:
     names = [method.name for method in methods]
     outcomes = [task.outcome(m, m.name if names.count(m.name) == 1 else m.spec()) for m in methods]
-    first, stand_in = outcomes[0], methods[0].fallback
+    first = outcomes[0]
+    stand_in = first.method.fallback
     if first.failure and stand_in and not any(row.testable for row in first.rows):
         try:
             choose([stand_in], replace(task.whole, covariates=None))
@@ -181,8 +192,9 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
 def _check_cut_score(responses: Responses, cut: float) -> None:
     if responses.forms is not None or responses.answers.is_sparse:
         raise InputError("--cut-score is a total over all items, but people took different items. Analyse one form.")
-    lowest = int(responses.lowest.sum())
-    if not lowest < cut <= (highest := lowest + int(responses.answers.top_points.sum())):
+    lowest = responses.lowest.sum()
+    highest = lowest + responses.point * responses.answers.top_points.sum()
+    if not lowest < cut <= highest:
         raise InputError(
-            f"--cut-score is {cut:g}, but totals run from {lowest} to {highest}. Give a total in that range."
+            f"--cut-score is {cut:g}, but totals run from {lowest:g} to {highest:g}. Give a total in that range."
         )

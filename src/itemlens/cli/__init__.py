@@ -1,6 +1,7 @@
 """The `itemlens` command. Exit status: 0 done, 2 bad input or options, 1 our fault, 130 interrupted."""
 
 import gc
+import os
 import sys
 
 import click
@@ -9,6 +10,7 @@ from itemlens.cli.commands import cli
 from itemlens.errors import InputError, ItemlensError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_INTERRUPTED = 130
 
 
 def _fail(message: str, status: int) -> int:
@@ -26,16 +28,27 @@ def run(arguments: list[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        return _fail("Stopped. Nothing is half-written; a study goes on from here if you run it again.", 130)
+        return _fail("Stopped. Nothing is half-written; a study goes on from here if you run it again.", _INTERRUPTED)
     except ItemlensError as error:
         return _fail(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
     except MemoryError:
         return _fail("Error: out of memory. Analyse fewer people or items at once, or use a larger machine.", 2)
 
 
+def _leave_busy_threads() -> None:
+    """Python's own exit would wait for them. They only compute, so nothing is lost."""
+    from itemlens.parallel import has_busy_threads
+
+    if has_busy_threads():
+        sys.stderr.flush()
+        os._exit(_INTERRUPTED)
+
+
 def main() -> int:
     """The entry of a process of its own. Most of a short command is imports, which leave no garbage to look for."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run()
+    if status == _INTERRUPTED:
+        _leave_busy_threads()
     gc.freeze()
     return status

@@ -34,11 +34,11 @@ def _finish(result: Any, out: str | None) -> None:
     )
 
 
-def _check_out(out: str | None, *names: str) -> None:
+def _check_out(out: str | None, verb: str, *names: str) -> None:
     from itemlens.output import check_folder
 
     if out is not None:
-        check_folder(out, ("report.html", *names))
+        check_folder(out, ("report.html", *names), verb)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -62,7 +62,7 @@ def analyze(file: str, out: str | None, **settings: Any) -> None:
 
     FILE is CSV, TSV, Excel, Parquet, SPSS, Stata or SAS, with a row for each person.
     """
-    _check_out(out, "items.csv", "impact.csv", "results.xlsx")
+    _check_out(out, "analyze", "items.csv", "impact.csv", "results.xlsx", "result.json")
     _finish(itemlens.analyze(file, progress=True, **given(settings)), out)
 
 
@@ -82,7 +82,7 @@ def check(file: str, **settings: Any) -> None:
 @_config
 def fit(file: str, out: str | None, **settings: Any) -> None:
     """Fit an item response model: parameters, fit indices and scores."""
-    _check_out(out, "parameters.csv", "fit.csv")
+    _check_out(out, "fit", "parameters.csv", "fit.csv")
     _finish(itemlens.fit(file, progress=True, **given(settings)), out)
 
 
@@ -145,7 +145,7 @@ def methods(name: str | None) -> None:
 @click.option("--out", default="demo", show_default=True, metavar="FOLDER")
 def demo(out: str) -> None:
     """Analyse a simulated test with known DIF, and write its report."""
-    _check_out(out, "items.csv")
+    _check_out(out, "analyze", "items.csv")
     simulated = itemlens.simulate(people=3000, items=20, gap=0.5, dif_items=3, dif=0.8)
     data, _ = simulated.save(Path(out) / "simulated.csv")
     click.echo(

@@ -159,6 +159,12 @@ class Answers:
     def _marks(self) -> Marks:
         return Marks.where_equal(self.codes, *self._columns)
 
+    def packed(self) -> tuple[Array, ...]:
+        """Small contiguous arrays that tell these answers from any others."""
+        if self.is_sparse:
+            return self.codes.data, self.codes.indices, self.codes.indptr
+        return *self._columns, self._marks.bits
+
     @cached_property
     def links(self) -> tuple[Array, Array, Array, tuple[int, int]]:
         """The entries of `to_cells`: their signs, indicators and cells, and its shape."""

@@ -68,6 +68,8 @@ class Method(Options, ABC):
     """Whether its effects hold the covariates equal too."""
     models_direction: ClassVar[bool] = False
     """Whether an item that runs against the rest can be an anchor. In a total score it cannot."""
+    matches_on_score: ClassVar[bool] = False
+    """Whether it compares people of equal observed score. Its curves and consequences then need no `model`."""
     sizes_by_effect: ClassVar[bool] = True
     """Whether an item's size class follows from its effect, and not from a measure of the method's own."""
     fewest_people: ClassVar[int] = 20

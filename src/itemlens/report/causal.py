@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from matplotlib.patches import FancyArrowPatch
 
-from itemlens.analysis.outcomes import MethodOutcome
+from itemlens.analysis.review import MethodReview
 from itemlens.data.blocks import EffectCurve, SeparableEffects
 from itemlens.errors import counted, listing
 from itemlens.report.style import GREY, INK, ORANGE, Plot, canvas, styled, wrapped
@@ -21,15 +21,14 @@ class Assumption(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CausalStory:
-    outcome: MethodOutcome
+    outcome: MethodReview
     effects: SeparableEffects
     """The first comparison's. All have the same estimand and components."""
     narrator: Narrator
 
     @property
     def covariates(self) -> list[str]:
-        covariates = self.narrator.variable.responses.covariates
-        return [] if covariates is None else list(dict.fromkeys(covariates.sources))
+        return list(self.narrator.review.data.covariates)
 
     @property
     def _held_equal(self) -> str:

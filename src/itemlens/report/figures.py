@@ -42,19 +42,17 @@ def _legend_room(count: int, columns: int = 3) -> float:
 @styled()
 def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) -> Plot:
     labels = [short(narrator.name(label), 20) for label in curves.labels]
-    top = _legend_room(len(labels)) + 0.25 * titled
+    top = _legend_room(len(labels)) + (0.25 if titled else 0)
     figure, axes = canvas(2.65 + top, top=top)
-    handles, (lowest, highest) = [], curves.score_range
+    lowest, highest = curves.score_range
+    handles = []
     for series, points in enumerate(curves.observed):
         style = look(series)
         axes.fill_between(
             curves.ability, curves.low[series], curves.high[series], color=style["color"], alpha=0.16, linewidth=0
         )
         axes.plot(curves.ability, curves.expected[series], **style | {"marker": ""})
-        joined = {"linestyle": ""} if len(curves.ability) else {}
-        axes.plot(
-            points.ability, points.mean, **style | joined, markersize=4.5, markeredgecolor="white", markeredgewidth=0.5
-        )
+        axes.plot(*points, **style | {"linestyle": ""}, markersize=4.5, markeredgecolor="white", markeredgewidth=0.5)
         handles.append(Line2D([], [], **style, markersize=4.5))
     legend_above(axes, handles, labels)
     margin = 0.03 * (highest - lowest)
@@ -62,9 +60,14 @@ def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) ->
     if highest - lowest == 1:
         axes.set_yticks(lowest + np.linspace(0, 1, 5), [f"{share}%" for share in range(0, 101, 25)])
     axes.set_ylabel(
-        "Mean item score" if highest - lowest > 1 else "Endorsing" if narrator.is_trait else "Right answers"
+        "Mean item score" if highest - lowest != 1 else "Endorsing" if narrator.is_trait else "Right answers"
     )
-    axes.set_xlabel(capital(narrator.measure) + " (standard deviations from the mean)" * (not curves.is_given_ability))
+    along = {
+        "model": f"{capital(narrator.measure)} (standard deviations from the mean)",
+        "score": "Matching score (standard deviations from the mean)",
+        "given ability": capital(narrator.measure),
+    }
+    axes.set_xlabel(along[curves.basis])
     if titled:
         figure.suptitle(short(curves.item, 60), x=0.115, y=0.98, ha="left", fontweight="bold")
     return figure
@@ -132,7 +135,7 @@ def map_figure(rows: Sequence[Row], narrator: Narrator) -> Plot:
     upright = len(focals) > 4 or max(map(len, labels)) > 10
     figure, axes = rows_canvas(items, top=0.55, bottom=label_inches(labels) + 0.1 if upright else 0.35)
     axes.set_xlim(-0.6, len(focals) - 0.4)
-    axes.set_xticks(range(len(focals)), labels, rotation=90 * upright, fontsize=min(9, 260 / len(focals)))
+    axes.set_xticks(range(len(focals)), labels, rotation=90 if upright else 0, fontsize=min(9, 260 / len(focals)))
     axes.hlines(range(len(items)), -0.6, len(focals) - 0.4, color="#eef0f3", zorder=0)
     against = short(narrator.name(rows[0].reference), 14)
     marks = {
@@ -141,7 +144,8 @@ def map_figure(rows: Sequence[Row], narrator: Narrator) -> Plot:
         "inconclusive": ("_", GREY, lambda row: row.decision == INCONCLUSIVE),
         "pass": (".", GREY, lambda row: row.decision == "pass"),
     }
-    handles, largest = [], min(70.0, (300 / len(focals)) ** 2)
+    largest = min(70.0, (300 / len(focals)) ** 2)
+    handles = []
     for marker, colour, belongs in marks.values():
         own = [row for row in rows if belongs(row)]
         sizes = [largest * (1 if row.size == "large" else 0.45 if row.decision == REVIEW else 0.25) for row in own]
@@ -199,7 +203,7 @@ def effect_figure(curve: EffectCurve, row: Row, narrator: Narrator) -> Plot:
 
 @styled()
 def distribution_figure(distribution: ScoreDistribution, narrator: Narrator, most: int = 8) -> Plot:
-    labels = [short(narrator.name(label), 20) for label in narrator.variable.responses.grouping.labels[:most]]
+    labels = [short(narrator.name(label), 20) for label in narrator.variable.groups.labels[:most]]
     figure, axes = canvas(2.1 + _legend_room(len(labels)), top=_legend_room(len(labels)))
     handles = [
         axes.plot(100 * distribution.centres, 100 * shares, **look(series), markersize=3.5)[0]

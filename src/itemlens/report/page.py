@@ -1,7 +1,7 @@
 """report.html: one offline file for a review committee."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -11,19 +11,19 @@ from markupsafe import Markup
 from scipy.special import ndtri
 
 import itemlens
-from itemlens.analysis.curves import FEWEST_IN_A_POINT, OptionShares, option_shares
+from itemlens.analysis.curves import FEWEST_IN_A_POINT, ItemCurves
 from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, REVIEW, Row
-from itemlens.analysis.outcomes import Analysis, MethodOutcome, VariableOutcome
-from itemlens.analysis.overview import Quality, ScoreDistribution, quality, score_distribution
+from itemlens.analysis.distractors import OptionShares
+from itemlens.analysis.review import MethodReview, Review, VariableReview
 from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.errors import counted, listing
 from itemlens.parallel import announce
 from itemlens.report import views, wording
 from itemlens.report.causal import CausalStory, stories_of
 from itemlens.report.figures import distribution_figure, effect_figure, item_figure
-from itemlens.report.provenance import Source, command, methods_paragraph
+from itemlens.report.provenance import Provenance, methods_paragraph
 from itemlens.report.style import Plot, svg
-from itemlens.report.wording import Narrator
+from itemlens.report.wording import Narrator, narrators_of
 
 _MOST_CARD_FIGURES = 100
 _MOST_TABLE_ROWS = 4000
@@ -62,7 +62,7 @@ class Card:
     rows: list[Row]
     """The comparisons that put it up for review."""
     verdicts: list[Row]
-    figure: Plot | None
+    curves: ItemCurves | None
     options: OptionShares | None
 
 
@@ -71,19 +71,19 @@ class Section:
     """What the page says about one grouping variable."""
 
     number: int
-    variable: VariableOutcome
+    narrator: Narrator
 
-    @cached_property
-    def narrator(self) -> Narrator:
-        return Narrator(self.variable)
+    @property
+    def variable(self) -> VariableReview:
+        return self.narrator.variable
 
     @property
     def is_pair(self) -> bool:
-        return len(self.variable.responses.grouping.labels) == 2
+        return len(self.variable.groups.labels) == 2
 
     @property
     def is_few(self) -> bool:
-        return len(self.narrator.impacts) <= _MOST_COMPARISONS_IN_FULL
+        return len({row.focal for row in self.variable.deciding.pairwise}) <= _MOST_COMPARISONS_IN_FULL
 
     @cached_property
     def review(self) -> dict[str, list[Row]]:
@@ -93,19 +93,22 @@ class Section:
         return rows
 
     def cards(self) -> Iterator[Card]:
-        deciding, everything = self.variable.deciding, dict[tuple[str, str], list[Row]]()
-        for row in (row for outcome in self.variable.methods for row in outcome.rows):
-            everything.setdefault((row.item, row.focal), []).append(row)
+        deciding = self.variable.deciding
+        options = {(shares.item, shares.focal): shares for scale in self.variable.scales for shares in scale.options}
+        by_comparison: dict[tuple[str, str], list[Row]] = {}
+        for outcome in self.variable.methods:
+            for row in outcome.rows:
+                by_comparison.setdefault((row.item, row.focal), []).append(row)
         for position, (item, rows) in enumerate(self.review.items()):
             announce("Drawing the item cards", position, len(self.review))
-            verdicts = [own for row in rows[:_MOST_COMPARISONS_IN_FULL] for own in everything[item, row.focal]]
-            figure = (
-                item_figure(views.curves_of(deciding, item), self.narrator) if position < _MOST_CARD_FIGURES else None
-            )
-            options = None if rows[0].is_omnibus else option_shares(deciding, item, rows[0].focal)
-            # Right and wrong alone would only repeat the curves.
-            yield Card(item, rows, verdicts, figure, options if options and len(options.options) > 2 else None)
+            verdicts = [own for row in rows[:_MOST_COMPARISONS_IN_FULL] for own in by_comparison[item, row.focal]]
+            is_drawn = position < _MOST_CARD_FIGURES and deciding.has_curves(item)
+            curves = deciding.curves_of(item) if is_drawn else None
+            yield Card(item, rows, verdicts, curves, options.get((item, rows[0].focal)))
         announce("Drawing the item cards", len(self.review), len(self.review))
+
+    def item_figure(self, curves: ItemCurves) -> Plot:
+        return item_figure(curves, self.narrator)
 
     def maps(self) -> Iterator[Plot]:
         return iter(()) if self.is_pair else views.map_figures(self.variable.deciding, self.narrator)
@@ -133,7 +136,7 @@ class Section:
 
     def detectable(self, row: Row) -> float:
         """The effect that a test at the chosen level finds four times in five, before adjustment."""
-        return float(ndtri(1 - self.variable.settings.alpha / 2) + ndtri(0.8)) * (row.se or 0)
+        return float(ndtri(1 - self.narrator.review.alpha / 2) + ndtri(0.8)) * (row.se or 0)
 
     def sensitivity(self) -> list[tuple[Row, float]]:
         """For each scale, the row with the median standard error, and what it could detect."""
@@ -146,41 +149,31 @@ class Section:
 
     @property
     def cautions(self) -> list[str]:
-        """Doubts about the anchors, which bear on every decision."""
-        notes = dict.fromkeys(note for contrast in self.variable.deciding.contrasts for note in contrast.anchors.notes)
-        return list(notes)[:_MOST_COMPARISONS_IN_FULL]
+        return list(self.variable.deciding.cautions[:_MOST_COMPARISONS_IN_FULL])
 
     @property
     def explains(self) -> bool:
         return bool(self.forests() or self.stories())
 
-    def forests(self) -> list[MethodOutcome]:
+    def forests(self) -> list[MethodReview]:
         return [outcome for outcome in self.variable.methods if outcome.blocks.importances]
 
-    def importance_figures(self, outcome: MethodOutcome) -> Iterator[tuple[Importance, Plot]]:
+    def importance_figures(self, outcome: MethodReview) -> Iterator[tuple[Importance, Plot]]:
         for importance in outcome.blocks.importances[:_MOST_EXTRA_FIGURES]:
             yield importance, views.forest_figure(outcome, importance)
 
     def stories(self) -> list[CausalStory]:
         return stories_of(self.narrator)
 
-    def effect_curves(self, outcome: MethodOutcome) -> Iterator[tuple[Row, EffectCurve, Plot]]:
+    def effect_curves(self, outcome: MethodReview) -> Iterator[tuple[Row, EffectCurve, Plot]]:
         """For the items that this method or the deciding one flags; for all, if they are few."""
         tested = views.effect_curves(outcome)
         shown = [(row, curve) for row, curve in tested if row.flagged or row.item in self.review or len(tested) <= 3]
         for row, curve in shown[:_MOST_EXTRA_FIGURES]:
             yield row, curve, effect_figure(curve, row, self.narrator)
 
-    @cached_property
-    def distribution(self) -> ScoreDistribution:
-        return score_distribution(self.variable.responses)
-
     def distribution_figure(self) -> Plot:
-        return distribution_figure(self.distribution, self.narrator)
-
-    @cached_property
-    def quality(self) -> Quality | None:
-        return quality(self.variable)
+        return distribution_figure(self.variable.distribution, self.narrator)
 
     def anchor_lists(self) -> dict[str, tuple[list[str], list[str]]]:
         """For each focal group, the items that anchored the scale and the tested items that did not."""
@@ -191,18 +184,17 @@ class Section:
         return {focal: both for focal, both in lists.items() if both[0]}
 
 
-def report_page(analysis: Analysis, source: Source, item_text: Mapping[str, str]) -> bytes:
-    paragraph, references = methods_paragraph(analysis)
+def report_page(review: Review, provenance: Provenance) -> bytes:
+    paragraph, references = methods_paragraph(review, provenance.version)
     return render(
         "report.html",
-        title=analysis.settings.title,
-        analysis=analysis,
-        source=source,
-        sections=[Section(number, variable) for number, variable in enumerate(analysis.variables, 1)],
-        item_text=item_text,
+        title=review.title,
+        version=provenance.version,
+        data=review.data,
+        provenance=provenance,
+        sections=[Section(number, narrator) for number, narrator in enumerate(narrators_of(review), 1)],
         paragraph=paragraph,
         references=references,
-        command=command("analyze", source, analysis.settings),
         wording=wording,
         views=views,
         inconclusive=INCONCLUSIVE,

@@ -4,18 +4,16 @@ import hashlib
 import os
 import shlex
 from dataclasses import dataclass, fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from scipy import sparse
-
 import itemlens
-from itemlens.analysis.outcomes import Analysis
+from itemlens.analysis.review import Groups, Review
 from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods.base import Method
 from itemlens.options import Options
+from itemlens.settings import RunSettings
 
 _ADJUSTMENTS = {
     "bh": "adjusted for the false discovery rate (Benjamini & Hochberg, 1995)",
@@ -29,29 +27,24 @@ _BENJAMINI = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Source:
     file: str | None
     """As the user gave it; None for a data frame."""
-    _content: str | Responses
+    sha256: str
+    """Of the file or, for a frame, of the scored answers and groups."""
 
     @classmethod
     def of(cls, data: Any, responses: Responses) -> "Source":
-        if not isinstance(data, str | os.PathLike):
-            return cls(None, responses)
-        with Path(data).expanduser().open("rb") as file:  # now, since the file may change before the result is saved
-            return cls(os.fspath(data), hashlib.file_digest(file, "sha256").hexdigest())
-
-    @cached_property
-    def sha256(self) -> str:
-        """Of the file or, for a frame, of the scored answers and groups."""
-        if isinstance(self._content, str):
-            return self._content
-        codes, digest = self._content.answers.codes, hashlib.sha256()
-        parts = (codes.data, codes.indices, codes.indptr) if sparse.issparse(codes) else (codes,)
-        for part in (*parts, *(grouping.codes for grouping in self._content.groupings)):
-            digest.update(part.tobytes())
-        return digest.hexdigest()
+        if isinstance(data, str | os.PathLike):
+            with Path(data).expanduser().open("rb") as file:
+                return cls(os.fspath(data), hashlib.file_digest(file, "sha256").hexdigest())
+        digest = hashlib.sha256()
+        for part in responses.answers.packed():
+            digest.update(part.data)
+        for grouping in responses.groupings:
+            digest.update(grouping.codes.astype("<i2").data)
+        return cls(None, digest.hexdigest())
 
     @property
     def name(self) -> str:
@@ -100,56 +93,62 @@ def record(verb: str, source: Source, settings: Options, notes: list[str]) -> di
     }
 
 
-def _design_sentence(analysis: Analysis) -> str:
-    design, settings = analysis.responses.design, analysis.settings
-    if design is None:
-        return ""
-    if design.replicates is not None:
-        errors = f"{design.replicates.shape[1]} {'jackknife' if settings.jk_zone else 'balanced'} replicates"
-    else:
-        errors = "linearisation" + f" over the clusters in {settings.cluster}" * bool(settings.cluster)
-    return (
-        f"{'Estimates used the sampling weights, and s' if settings.weight else 'S'}tandard errors came from {errors}."
-    )
+@dataclass(frozen=True)
+class Provenance:
+    source: Source
+    command: str
+    seed: int
+    version: str
+    """Of the itemlens that did the analysis."""
+
+    @classmethod
+    def of(cls, verb: str, source: Source, settings: RunSettings) -> "Provenance":
+        return cls(source, command(verb, source, settings), settings.seed, itemlens.__version__)
 
 
-def methods_paragraph(analysis: Analysis) -> tuple[str, list[str]]:
-    """The paragraph and the works that it cites."""
-    responses, settings = analysis.responses, analysis.settings
-    outcomes = {outcome.label: outcome for variable in analysis.variables for outcome in variable.methods}
-    deciding, *checks = outcomes.values()
+def _compared(groups: Groups) -> str:
+    if groups.is_continuous:
+        return f"{groups.name} (continuous)"
+    if groups.pooled:
+        return f"{groups.name} (each group against all others)"
+    return f"{groups.name} (reference: {groups.labels[0]})"
+
+
+def _referral_rule(review: Review) -> str:
+    rule = "A flagged item was referred for review if its DIF was at least moderate"
     scales = dict.fromkeys(
-        row.scale for variable in analysis.variables for row in variable.deciding.pairwise if row.scale
+        row.scale for variable in review.variables for row in variable.deciding.pairwise if row.scale
     )
-    bounds = " or ".join(f"{scale.moderate:.3g} ({scale.name})" for scale in scales) if len(scales) < 3 else ""
-    has_p = any(row.p is not None for row in deciding.rows)
-    variables = [
-        f"{grouping.name} ("
-        + (
-            "continuous"
-            if grouping.values is not None
-            else "each group against all others"
-            if grouping.pooled
-            else f"reference: {grouping.labels[0]}"
-        )
-        + ")"
-        for grouping in responses.groupings
-    ]
-    sentences = [
-        f"Differential item functioning (DIF) was examined in {counted(len(responses.items), 'item')} answered by "
-        f"{counted(responses.people, 'person', 'people')}, by {listing(variables, 20)}, "
-        f"with itemlens {itemlens.__version__}.",
-        deciding.method.description,
-        f"The anchor items were {deciding.anchor_summary.partition(';')[0]}."
-        * any(row.anchor for row in deciding.rows),
-        _design_sentence(analysis),
-        f"P-values were {_ADJUSTMENTS[settings.adjust]} and compared with {settings.alpha:g}." * has_p,
-        "A flagged item was referred for review if its DIF was at least moderate"
-        + (f", an absolute effect of {bounds}." if bounds and deciding.method.sizes_by_effect else "."),
-        f"The following served as {'checks' if len(checks) > 1 else 'a check'}." * bool(checks),
-        *dict.fromkeys(check.method.description for check in checks),
-    ]
+    if not (0 < len(scales) < 3 and review.variables[0].deciding.method.sizes_by_effect):
+        return f"{rule}."
+    bounds = " or ".join(f"{scale.moderate:.3g} ({scale.name})" for scale in scales)
+    return f"{rule}, an absolute effect of {bounds}."
+
+
+def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
+    """The paragraph and the works that it cites."""
+    data = review.data
+    outcomes = {outcome.label: outcome for variable in review.variables for outcome in variable.methods}
+    deciding, *checks = outcomes.values()
     cited = {work for outcome in outcomes.values() for work in outcome.method.references}
-    return " ".join(filter(None, sentences)), sorted(
-        cited | ({_BENJAMINI} if has_p and settings.adjust == "bh" else set())
-    )
+    variables = listing((_compared(variable.groups) for variable in review.variables), 20)
+    sentences = [
+        f"Differential item functioning (DIF) was examined in {counted(len(data.items), 'item')} answered by "
+        f"{counted(data.people, 'person', 'people')}, by {variables}, with itemlens {version}.",
+        deciding.method.description,
+    ]
+    if any(row.anchor for row in deciding.rows):
+        sentences.append(f"The anchor items were {deciding.anchor_summary.partition(';')[0]}.")
+    if data.standard_errors and data.is_weighted:
+        sentences.append(f"Estimates used the sampling weights, and standard errors came from {data.standard_errors}.")
+    elif data.standard_errors:
+        sentences.append(f"Standard errors came from {data.standard_errors}.")
+    if any(row.p is not None for row in deciding.rows):
+        sentences.append(f"P-values were {_ADJUSTMENTS[review.adjust]} and compared with {review.alpha:g}.")
+        if review.adjust == "bh":
+            cited.add(_BENJAMINI)
+    sentences.append(_referral_rule(review))
+    if checks:
+        sentences.append(f"The following served as {'checks' if len(checks) > 1 else 'a check'}.")
+        sentences += dict.fromkeys(check.method.description for check in checks)
+    return " ".join(sentences), sorted(cited)

@@ -3,6 +3,7 @@
 import io
 import re
 import textwrap
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,13 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
-INK, GREY, FAINT = "#1c2430", "#667080", "#d9dde3"
-BLUE, ORANGE = "#0072b2", "#d55e00"
+from itemlens.forks import fork_safe
+
+INK = "#1c2430"
+GREY = "#667080"
+FAINT = "#d9dde3"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
 _COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#777777")
 _LINES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvP<X"
@@ -25,6 +31,7 @@ _OTHER_SCRIPTS = (
 )
 WIDTH = 5.6
 """Inches: a journal's text width, and still legible on a phone."""
+_turn = fork_safe(threading.RLock())
 
 
 def look(series: int) -> dict[str, Any]:
@@ -55,7 +62,8 @@ def wrapped(text: str, width: int) -> str:
 @cache
 def _settings() -> dict[Any, Any]:
     installed = {font.name for font in fontManager.ttflist}
-    return {
+    defaults = {name: matplotlib.rcParamsDefault[name] for name in matplotlib.rcParamsDefault if name != "backend"}
+    return defaults | {
         "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in installed)],
         "font.size": 9,
         "text.parse_math": False,  # a dollar sign in a label is a dollar sign
@@ -75,7 +83,11 @@ def _settings() -> dict[Any, Any]:
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_settings()), warnings.catch_warnings():
+    """Draw by matplotlib's defaults and our settings, whatever the caller's are, and put the caller's back.
+
+    Those settings belong to the whole process, so threads take turns.
+    """
+    with _turn, matplotlib.rc_context(_settings()), warnings.catch_warnings():
         # The browser draws the text in its own fonts, so a glyph that is missing here does no harm.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield

@@ -1,8 +1,9 @@
 """Tables as data frames, CSV files and workbooks. Users' text stays text in each."""
 
+import datetime
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,16 +13,19 @@ import polars as pl
 from itemlens.analysis.decisions import COLUMNS, Row
 from itemlens.data.evidence import Table
 
-_TEXT = "item variable reference focal method decision higher_for size pattern effect_scale note group".split()  # noqa: SIM905
+_TEXT = "item variable reference focal scale method decision higher_for size pattern effect_scale note group".split()  # noqa: SIM905
 _FORMULA = r"^'*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^[+\-]?\d+(\.\d+)?$"
 _SHEET_ROWS = 1_048_575
+"""Excel's limit, less the heading."""
+_SHEET_NAME_LETTERS = 31
 
 
 def _series(name: str, column: Any) -> pl.Series:
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
         return pl.Series(name, column, nan_to_null=True)
-    values, kinds = list(column), set(map(type, column)) - {type(None)}
+    values = list(column)
+    kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, np.generic) for kind in kinds):
         return _series(name, [value.item() if isinstance(value, np.generic) else value for value in values])
     if str in kinds or (not kinds and name in _TEXT):
@@ -45,7 +49,8 @@ def items_table(rows: Sequence[Row]) -> Table:
 
 def csv_bytes(table: Table) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_csv` takes off."""
-    data, text = frame(table), pl.col(pl.String)
+    data = frame(table)
+    text = pl.col(pl.String)
     is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_PLAIN_NUMBER)
     guarded = data.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
     return guarded.write_csv().encode()
@@ -61,35 +66,55 @@ def read_csv(content: bytes) -> pl.DataFrame:
     return data.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA[1:]})", "${1}"))
 
 
-def workbook_bytes(tables: Mapping[str, Table]) -> bytes:
-    import datetime
+def _sheets(tables: Mapping[str, Table]) -> Iterator[tuple[str, pl.DataFrame]]:
+    """A table that is too long for one sheet goes on in the next: items, items (2), and so on."""
+    for name, table in tables.items():
+        data = frame(table)
+        for number, start in enumerate(range(0, max(data.height, 1), _SHEET_ROWS), 1):
+            suffix = f" ({number})" if number > 1 else ""
+            yield name[: _SHEET_NAME_LETTERS - len(suffix)] + suffix, data.slice(start, _SHEET_ROWS)
 
+
+def _write_column(sheet: Any, position: int, column: pl.Series, styles: Mapping[str, Any]) -> None:
+    width = 8
+    style = None
+    write = sheet.write_number
+    if column.dtype == pl.String:
+        width = int(column.str.len_chars().fill_null(0).to_numpy().max(initial=0))
+        write = sheet.write_string
+    elif column.dtype == pl.Boolean:
+        write = sheet.write_boolean
+    elif column.dtype.is_float():
+        style = styles["p-value" if column.name in ("p", "q") or column.name.endswith("_p") else "decimal"]
+    sheet.set_column(position, position, min(max(len(column.name) + 2, width) + 2, 100), style)
+    sheet.write_string(0, position, column.name, styles["heading"])
+    for row, value in enumerate(column.to_list(), 1):
+        if value is not None:
+            write(row, position, value)
+
+
+def workbook_bytes(tables: Mapping[str, Table]) -> bytes:
     import xlsxwriter
 
     buffer = io.BytesIO()
     literal = {"strings_to_formulas": False, "strings_to_urls": False, "strings_to_numbers": False, "in_memory": True}
     with xlsxwriter.Workbook(buffer, literal) as book:
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # so that equal results are equal files
-        bold, decimal = book.add_format({"bold": True, "bottom": 1}), book.add_format({"num_format": "0.000"})
-        small = book.add_format({"num_format": "[<0.001]0.0E+00;0.000"})
-        for title, table in tables.items():
-            data, sheet = frame(table).head(_SHEET_ROWS), book.add_worksheet(title[:31])
+        styles = {
+            "heading": book.add_format({"bold": True, "bottom": 1}),
+            "decimal": book.add_format({"num_format": "0.000"}),
+            "p-value": book.add_format({"num_format": "[<0.001]0.0E+00;0.000"}),
+        }
+        for title, data in _sheets(tables):
+            sheet = book.add_worksheet(title)
             for position, column in enumerate(data.get_columns()):
-                is_text, is_p = column.dtype == pl.String, column.name in ("p", "q") or column.name.endswith("_p")
-                longest = int(column.str.len_chars().fill_null(0).to_numpy().max(initial=0)) if is_text else 8
-                style = (small if is_p else decimal) if column.dtype.is_float() else None
-                sheet.set_column(position, position, min(max(len(column.name) + 2, longest) + 2, 100), style)
-                sheet.write_string(0, position, column.name, bold)
-                write = (
-                    sheet.write_string
-                    if is_text
-                    else sheet.write_boolean
-                    if column.dtype == pl.Boolean
-                    else sheet.write_number
-                )
-                for row, value in enumerate(column.to_list(), 1):
-                    if value is not None:
-                        write(row, position, value)
+                _write_column(sheet, position, column, styles)
             sheet.freeze_panes(1, 1)
             sheet.autofilter(0, 0, data.height, max(data.width - 1, 0))
     return buffer.getvalue()
+
+
+def table_files(tables: Mapping[str, Table], notes: Sequence[str]) -> dict[str, bytes]:
+    """A CSV file for each table, and a workbook of them all with the notes."""
+    files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+    return files | {"results.xlsx": workbook_bytes({**tables, "notes": {"note": notes}})}

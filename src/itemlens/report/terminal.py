@@ -12,18 +12,20 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from itemlens.analysis.decisions import NOT_TESTABLE, REVIEW
+from itemlens.analysis.decisions import NOT_TESTABLE, REVIEW, Row
 from itemlens.analysis.fitting import Calibration
-from itemlens.analysis.outcomes import Analysis, VariableOutcome
+from itemlens.analysis.review import Groups, Review
 from itemlens.analysis.screening import screen
-from itemlens.data.responses import Grouping, Responses
+from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method
 from itemlens.report.tables import frame
-from itemlens.report.wording import Narrator, p_value, signed, span
+from itemlens.report.wording import Narrator, narrators_of, p_value, signed, span
 
-_MOST_ROWS, _MOST_SENTENCES = 15, 3
+_MOST_ROWS = 15
+_MOST_SENTENCES = 3
+_MOST_REASONS = 5
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> Grid:
@@ -40,8 +42,8 @@ def cell(value: Any) -> str:
 
 
 def frame_grid(data: pl.DataFrame, most: int = 40, left: int = 1) -> RenderableType:
-    shown = data.select(name for name in data.columns if data[name].null_count() < data.height)
-    more = [Text(f"... and {counted(data.height - most, 'more row')}.")] * (data.height > most)
+    shown = pl.DataFrame([column for column in data.get_columns() if column.null_count() < data.height])
+    more = [Text(f"... and {counted(data.height - most, 'more row')}.")] if data.height > most else []
     return Group(grid(shown.columns, ([*map(cell, row)] for row in shown.head(most).iter_rows()), left), *more)
 
 
@@ -54,73 +56,90 @@ def _bullets(notes: Iterable[str]) -> Iterator[RenderableType]:
         yield bullet
 
 
-def _groups(grouping: Grouping) -> str:
-    if grouping.values is not None:
-        return f"{grouping.name}: continuous; one SD above its mean against one SD below"
-    sizes = [f"{label} ({size:,})" for label, size in zip(grouping.labels, grouping.sizes, strict=True)]
-    if grouping.pooled:
-        return f"{grouping.name}: each of {listing(sizes)} against all others"
-    return f"{grouping.name}: {listing(sizes[1:])} against {sizes[0]}"
+def _groups(groups: Groups) -> str:
+    if groups.is_continuous:
+        return f"{groups.name}: continuous; one SD above its mean against one SD below"
+    sizes = [f"{label} ({size:,})" for label, size in zip(groups.labels, groups.sizes, strict=True)]
+    if groups.pooled:
+        return f"{groups.name}: each of {listing(sizes)} against all others"
+    return f"{groups.name}: {listing(sizes[1:])} against {sizes[0]}"
+
+
+def _counts(people: int, categories: Sequence[int]) -> str:
+    size = f"{counted(people, 'person', 'people')}, {counted(len(categories), 'item')}"
+    ordered = sum(count > 2 for count in categories)
+    if 0 < ordered < len(categories):
+        size += f" ({len(categories) - ordered:,} binary, {ordered:,} ordered)"
+    return size
 
 
 def _size(responses: Responses) -> str:
-    ordered = int((~responses.is_binary).sum())
-    kinds = f" ({len(responses.items) - ordered:,} binary, {ordered:,} ordered)" * (0 < ordered < len(responses.items))
-    return f"{counted(responses.people, 'person', 'people')}, {counted(len(responses.items), 'item')}{kinds}"
+    return _counts(responses.people, responses.answers.categories.tolist())
 
 
-def _variable(variable: VariableOutcome) -> Iterator[RenderableType]:
-    narrator, (deciding, *checks) = Narrator(variable), variable.methods
-    yield Text(f"\n{_groups(variable.responses.grouping)}", style="bold")
+def _flagged_rows(flagged: Sequence[Row], is_pair: bool) -> Iterator[RenderableType]:
+    shown = flagged[:_MOST_ROWS]
+    columns = {
+        "item": [row.item for row in shown],
+        "group": [row.focal for row in shown],
+        "decision": [row.decision for row in shown],
+        "higher for": [row.higher_for or "" for row in shown],
+        "size": [row.size or "" for row in shown],
+        "effect": [signed(row.effect) for row in shown],
+        "95% interval": [span(row.ci_low, row.ci_high) for row in shown],
+        "q": [p_value(row.q) for row in shown],
+    }
+    if is_pair:
+        del columns["group"]
+    table = grid(list(columns), zip(*columns.values(), strict=True), len(columns) - 3)
+    yield Padding(table, (1, 0, 0, 2), expand=False)
+    footer = f"Effects: {' or '.join(dict.fromkeys(row.effect_scale for row in flagged if row.effect_scale))}."
+    if len(flagged) > len(shown):
+        footer += f" {counted(len(flagged) - len(shown), 'more flagged row')} in the full table."
+    yield Padding(Text(footer, style="dim"), (0, 0, 1, 2), expand=False)
+
+
+def _scales(narrator: Narrator) -> Iterator[RenderableType]:
+    """With one comparison, what each scale's flagged items cost."""
+    is_tested = any(row.testable for row in narrator.variable.deciding.rows)
+    for scale in narrator.variable.scales:
+        if narrator.has_scales:
+            yield Text.assemble((f"{scale.name}: ", "bold"), narrator.headline(scale))
+        if is_tested and len(scale.impacts) == 1:
+            sentences = Text(" ".join(narrator.consequences(scale.impacts[0])))
+            yield Padding(sentences, (0, 0, 0, 2), expand=False) if narrator.has_scales else sentences
+
+
+def _variable(narrator: Narrator) -> Iterator[RenderableType]:
+    variable = narrator.variable
+    deciding, *checks = variable.methods
+    yield Text(f"\n{_groups(variable.groups)}", style="bold")
     yield Text.assemble((narrator.headline(), "bold"), " ", narrator.remainder())
     review = variable.to_review
     for row in review[:_MOST_SENTENCES]:
         yield Padding(Text(f"{narrator.direction(row)} {narrator.worth(row)}".strip()), (0, 0, 0, 2), expand=False)
-    flagged = [*review, *(row for row in deciding.pairwise if row.flagged and row.decision != REVIEW)]
-    if flagged:
-        is_pair = len(narrator.impacts) == 1
-        header = ["item", *["group"] * (not is_pair), "decision", "higher for", "size", "effect", "95% interval", "q"]
-        rows = [
-            [
-                row.item,
-                *[row.focal] * (not is_pair),
-                row.decision,
-                row.higher_for or "",
-                row.size or "",
-                signed(row.effect),
-                span(row.ci_low, row.ci_high),
-                p_value(row.q),
-            ]
-            for row in flagged[:_MOST_ROWS]
-        ]
-        yield Padding(grid(header, rows, len(header) - 3), (1, 0, 0, 2), expand=False)
-        scales = " or ".join(dict.fromkeys(row.effect_scale for row in flagged if row.effect_scale))
-        more = f" {counted(len(flagged) - _MOST_ROWS, 'more flagged row')} in the full table." * (
-            len(flagged) > _MOST_ROWS
-        )
-        yield Padding(Text(f"Effects: {scales}.{more}", style="dim"), (0, 0, 1, 2), expand=False)
-    if len(narrator.impacts) == 1 and any(row.testable for row in deciding.rows):
-        yield Text(" ".join(narrator.consequences(next(iter(narrator.impacts.values())))))
+    if flagged := [*review, *(row for row in deciding.pairwise if row.flagged and row.decision != REVIEW)]:
+        yield from _flagged_rows(flagged, is_pair=len({row.focal for row in deciding.pairwise}) == 1)
+    yield from _scales(narrator)
     yield Text(f"Decided by {deciding.label}. Anchors: {deciding.anchor_summary}.")
     for check in checks:
-        items = list(dict.fromkeys(row.item for row in check.pairwise if row.decision == REVIEW))
-        tested = any(row.testable for row in check.rows)
-        yield Text(
-            f"Check: {check.label} "
-            + (f"would review {listing(items) or 'no item'}." if tested else "could test no item.")
-        )
+        items = dict.fromkeys(row.item for row in check.pairwise if row.decision == REVIEW)
+        if any(row.testable for row in check.rows):
+            yield Text(f"Check: {check.label} would review {listing(items) or 'no item'}.")
+        else:
+            yield Text(f"Check: {check.label} could test no item.")
     reasons: dict[str, dict[str, None]] = {}
     for row in deciding.pairwise:
         if row.decision == NOT_TESTABLE and row.note != deciding.failure:
             reasons.setdefault(row.note or "", {})[row.item] = None
-    yield from _bullets(
-        [*(f"{listing(items, 4)}: {reason}" for reason, items in list(reasons.items())[:5]), *variable.notes]
-    )
+    untested = [f"{listing(items, 4)}: {reason}" for reason, items in reasons.items()]
+    yield from _bullets([*untested[:_MOST_REASONS], *variable.notes])
 
 
-def analysis_summary(analysis: Analysis) -> RenderableType:
-    head = [Text(_size(analysis.responses), style="bold"), *_bullets(analysis.responses.notes)]
-    return Group(*head, *(part for variable in analysis.variables for part in _variable(variable)))
+def analysis_summary(review: Review) -> RenderableType:
+    data = review.data
+    head = [Text(_counts(data.people, data.categories), style="bold"), *_bullets(data.notes)]
+    return Group(*head, *(part for narrator in narrators_of(review) for part in _variable(narrator)))
 
 
 def reading_summary(responses: Responses) -> RenderableType:
@@ -140,7 +159,10 @@ def reading_summary(responses: Responses) -> RenderableType:
     screened = dict.fromkeys(
         note for grouping in responses.groupings for note in screen(responses.grouped_by(grouping)).notes
     )
-    head = [Text(_size(responses), style="bold"), *(Text(_groups(grouping)) for grouping in responses.groupings)]
+    head = [
+        Text(_size(responses), style="bold"),
+        *(Text(_groups(Groups.of(grouping))) for grouping in responses.groupings),
+    ]
     return Group(*head, Text(), frame_grid(frame(items), 200, left=2), Text(), *_bullets([*responses.notes, *screened]))
 
 
@@ -149,18 +171,19 @@ def fit_summary(calibration: Calibration) -> RenderableType:
     numbers = [name for name in parameters.columns if not name.endswith("_se") and name not in ("group", "n", "note")]
     wide = len(numbers) > 7
     shown = [name for name in numbers if not (wide and name.startswith("intercept"))]
-    shown[1:1] = ["group"] * bool(calibration.fit.free.any())
+    if calibration.fit.free.any():
+        shown.insert(1, "group")
     statistics = grid(
         ["statistic", "value"],
         ((name, cell(value)) for name, value in calibration.statistics.items() if value is not None),
     )
     has_population = len(calibration.population["group"]) > 2 or calibration.is_rasch
-    population = [frame_grid(frame(calibration.population), left=2), Text()] * has_population
+    population = [frame_grid(frame(calibration.population), left=2), Text()] if has_population else []
     head = Text(_size(calibration.responses), style="bold")
     return Group(
         head,
         Text(),
-        frame_grid(parameters.select(shown), left=2),
+        frame_grid(pl.DataFrame([parameters[name] for name in shown]), left=2),
         Text(),
         *population,
         statistics,
@@ -184,10 +207,10 @@ def _method_entry(method: type[Method]) -> Iterator[RenderableType]:
         kind = field.type
         choices = [choice for own in (kind, *get_args(kind)) if get_origin(own) is Literal for choice in get_args(own)]
         default = "" if field.default is None else str(field.default).lower()
-        options.add_row(
-            Text(f"{field.name}={default}"), Text(field.metadata["about"] + f" ({', '.join(choices)})" * bool(choices))
-        )
-    yield from [Padding(options, (0, 0, 0, 2), expand=False)] * bool(fields(method))
+        about = f"{field.metadata['about']} ({', '.join(choices)})" if choices else field.metadata["about"]
+        options.add_row(Text(f"{field.name}={default}"), Text(about))
+    if fields(method):
+        yield Padding(options, (0, 0, 0, 2), expand=False)
 
 
 def methods_summary(name: str | None) -> RenderableType:

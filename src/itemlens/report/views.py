@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from itemlens.analysis.curves import ItemCurves, item_curves
 from itemlens.analysis.decisions import Row
-from itemlens.analysis.outcomes import MethodOutcome
+from itemlens.analysis.review import MethodReview
 from itemlens.data.blocks import EffectCurve, Importance
-from itemlens.errors import InputError
 from itemlens.parallel import slices
 from itemlens.report.figures import importance_figure, interval_figure, map_figure, reach_of
 from itemlens.report.style import Plot
@@ -14,21 +12,9 @@ from itemlens.report.wording import Narrator
 
 ROWS_A_FIGURE = 45
 MOST_ITEMS_DRAWN = 270
-_MOST_CURVES = 4
 
 
-def curves_of(outcome: MethodOutcome, item: str) -> ItemCurves:
-    """The reference, with the focal groups that differ most on the item."""
-    own = [row for row in outcome.pairwise if row.item == item]
-    rows = sorted((row for row in own if row.effect is not None), key=lambda row: (not row.flagged, -row.magnitude))
-    if not rows:
-        raise InputError(f"{item} has no curves. {own[0].note}")
-    chosen = {row.focal for row in rows[:_MOST_CURVES] if row.flagged or not rows[0].flagged}
-    in_order = [row.focal for row in own if row.focal in chosen]
-    return item_curves(outcome, item, [rows[0].focal] if len(outcome.contrasts) > 1 else in_order)
-
-
-def _drawn(outcome: MethodOutcome) -> list[Row]:
+def _drawn(outcome: MethodReview) -> list[Row]:
     rows = [row for row in outcome.pairwise if row.effect is not None and row.scale is not None]
     largest = sorted(rows, key=lambda row: (not row.flagged, -row.magnitude / row.scale.moderate))  # type: ignore[union-attr]
     kept = set(list(dict.fromkeys(row.item for row in largest))[:MOST_ITEMS_DRAWN])
@@ -40,7 +26,7 @@ def _pages(count: int, most: int) -> list[slice]:
     return slices(count, -(-count // max(-(-count // most), 1)))
 
 
-def interval_figures(outcome: MethodOutcome, narrator: Narrator, most: int = ROWS_A_FIGURE) -> Iterator[Plot]:
+def interval_figures(outcome: MethodReview, narrator: Narrator, most: int = ROWS_A_FIGURE) -> Iterator[Plot]:
     panels: dict[tuple[str, str | None], list[Row]] = {}
     for row in _drawn(outcome):
         panels.setdefault((row.focal, row.effect_scale), []).append(row)
@@ -49,7 +35,7 @@ def interval_figures(outcome: MethodOutcome, narrator: Narrator, most: int = ROW
             yield interval_figure(rows[part], narrator, reach_of(rows))
 
 
-def map_figures(outcome: MethodOutcome, narrator: Narrator, most: int = ROWS_A_FIGURE) -> Iterator[Plot]:
+def map_figures(outcome: MethodReview, narrator: Narrator, most: int = ROWS_A_FIGURE) -> Iterator[Plot]:
     rows = _drawn(outcome)
     items = list(dict.fromkeys(row.item for row in rows))
     for part in _pages(len(items), most):
@@ -57,12 +43,12 @@ def map_figures(outcome: MethodOutcome, narrator: Narrator, most: int = ROWS_A_F
         yield map_figure([row for row in rows if row.item in shown], narrator)
 
 
-def forest_figure(outcome: MethodOutcome, importance: Importance) -> Plot:
+def forest_figure(outcome: MethodReview, importance: Importance) -> Plot:
     flagged = {row.item for row in outcome.rows if row.flagged and row.focal == importance.focal}
     return importance_figure(importance, flagged)
 
 
-def effect_curves(outcome: MethodOutcome) -> list[tuple[Row, EffectCurve]]:
+def effect_curves(outcome: MethodReview) -> list[tuple[Row, EffectCurve]]:
     """The rows that have a separable effect curve, the largest effect first."""
     curves = {(block.focal, curve.item): curve for block in outcome.blocks.separable_effects for curve in block.curves}
     rows = [row for row in outcome.pairwise if row.effect is not None and (row.focal, row.item) in curves]

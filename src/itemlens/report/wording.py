@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, REVIEW, Row
-from itemlens.analysis.dtf import Impact, impacts_of
-from itemlens.analysis.outcomes import VariableOutcome
+from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, PASS, REVIEW, Row
+from itemlens.analysis.dtf import Impact
+from itemlens.analysis.intervals import Interval
+from itemlens.analysis.review import Review, ScaleReview, VariableReview
 from itemlens.data.responses import POOLED
 from itemlens.errors import counted, listing
 from itemlens.io.table import as_number
 
+_MOST_SENTENCE_GROUPS = 3
+_BY_URGENCY = (REVIEW, INCONCLUSIVE, NOT_TESTABLE, PASS)
 NOT_PROOF = (
     "A difference at equal ability is not proof of bias. It says that something besides what the test measures affects "
     "the item; only people who know the content can say whether that something is unfair."
@@ -47,13 +50,12 @@ def capital(text: str) -> str:
 class Narrator:
     """The sentences about one grouping variable."""
 
-    variable: VariableOutcome
+    review: Review
+    variable: VariableReview
 
-    @cached_property
+    @property
     def is_trait(self) -> bool:
-        chosen, responses = self.variable.settings.wording, self.variable.responses
-        varying = responses.answers.categories[responses.answers.categories > 1]
-        return chosen == "trait" if chosen else bool(len(varying)) and varying.min() > 2
+        return self.review.is_trait
 
     @property
     def measure(self) -> str:
@@ -61,33 +63,45 @@ class Narrator:
 
     @property
     def at_equal(self) -> str:
-        adjusted = self.variable.deciding.method.adjusts and self.variable.responses.covariates is not None
-        return f"at equal {self.measure}" + " and covariates" * adjusted
+        if self.variable.deciding.method.adjusts and self.review.data.covariates:
+            return f"at equal {self.measure} and covariates"
+        return f"at equal {self.measure}"
+
+    @property
+    def has_scales(self) -> bool:
+        return len(self.variable.scales) > 1
 
     def name(self, label: str) -> str:
         """A group as a legend shows it. A bare code means little without its column."""
-        grouping = self.variable.responses.grouping
-        return "all others" if label == POOLED else label if as_number(label) is None else f"{grouping.name} = {label}"
+        if label == POOLED:
+            return "all others"
+        return label if as_number(label) is None else f"{self.variable.name} = {label}"
 
     def group(self, label: str) -> str:
-        if self.variable.responses.grouping.values is not None:
+        if self.variable.groups.is_continuous:
             return f"the group with {label}"
         return "the rest" if label == POOLED else f"the {self.name(label)} group"
 
     @cached_property
-    def impacts(self) -> dict[str, Impact]:
-        return {impact.focal: impact for impact in impacts_of(self.variable)}
+    def _scale_of(self) -> dict[str, ScaleReview]:
+        return {item: scale for scale in self.variable.scales for item in scale.items}
+
+    @cached_property
+    def _right_or_wrong(self) -> set[str]:
+        data = self.review.data
+        kinds = zip(data.items, data.categories, data.top_points, strict=True)
+        return {item for item, categories, top in kinds if categories == 2 and top == 1}
+
+    def impact(self, row: Row) -> Impact:
+        """Of the row's comparison and scale."""
+        return next(impact for impact in self._scale_of[row.item].impacts if impact.focal == row.focal)
 
     def points(self, row: Row) -> float | None:
-        """What a flagged item is worth, if the model that says so agrees with the row about the direction."""
-        own = row.points
-        if own is None or not self.variable.deciding.method.adjusts:
-            own = self.impacts[row.focal].item_points.get(row.item, own)
-        return abs(own) if own is not None and own * (row.effect or 0) > 0 else None
-
-    def _top(self, row: Row) -> int:
-        responses = self.variable.responses
-        return int(responses.answers.top_points[responses.items.index(row.item)])
+        """What a flagged item is worth, if the estimate that says so agrees with the row about the direction."""
+        points = row.points
+        if points is None or not self.variable.deciding.method.adjusts:
+            points = self.impact(row).item_points.get(row.item, points)
+        return abs(points) if points is not None and points * (row.effect or 0) > 0 else None
 
     def direction(self, row: Row) -> str:
         """One sentence on whom a flagged item favours, and by how much."""
@@ -100,34 +114,35 @@ class Narrator:
                 f"{capital(self.at_equal)}, {row.item} favours {higher} at some levels and {lower} at others, "
                 "so the differences partly cancel in the total."
             )
-        points, is_binary = self.points(row), self._top(row) == 1
-        if is_binary and not self.is_trait:
-            claim = f"{row.item} is easier for {higher} than for {lower}"
+        is_binary = row.item in self._right_or_wrong
+        if not is_binary:
+            claim = f"{higher} scores higher on {row.item} than {lower}"
+        elif self.is_trait:
+            claim = f"{higher} endorses {row.item} more often than {lower}"
         else:
-            claim = (
-                f"{higher} {'endorses' if is_binary else 'scores higher on'} {row.item}{' more often' * is_binary} "
-                f"than {lower}"
-            )
-        amount = ""
-        if points is not None and is_binary:
-            amount = f", by about {counted(round(100 * points), 'percentage point')}" * (points > 0.005)
-        elif points is not None:
-            amount = f", by about {rough(points)} points"
-        varying = f"; the difference changes with {self.measure}" * (row.pattern == "non-uniform")
-        return f"{capital(self.at_equal)}, {claim}{amount}{varying}."
+            claim = f"{row.item} is easier for {higher} than for {lower}"
+        points = self.points(row)
+        if points is not None and not is_binary:
+            claim += f", by about {rough(points)} points"
+        elif points is not None and round(100 * points):
+            claim += f", by about {counted(round(100 * points), 'percentage point')}"
+        if row.pattern == "non-uniform":
+            claim += f"; the difference changes with {self.measure}"
+        return f"{capital(self.at_equal)}, {claim}."
 
     def worth(self, row: Row) -> str:
         points = None if row.is_omnibus or row.pattern == "crossing" else self.points(row)
         if points is None:
             return ""
-        whole = (
-            "an average booklet's"
-            if self.variable.responses.forms
-            else "the scale's"
-            if self.is_trait
-            else "the test's"
-        )
-        return f"That is worth about {rough(points)} of {whole} {self.impacts[row.focal].total_points:.0f} points."
+        impact = self.impact(row)
+        total = f"{impact.total_points:.0f} points"
+        if self.has_scales:
+            whole = f"the {total} of {impact.scale}"
+        elif self.review.data.has_booklets:
+            whole = f"an average booklet's {total}"
+        else:
+            whole = f"the scale's {total}" if self.is_trait else f"the test's {total}"
+        return f"That is worth about {rough(points)} of {whole}."
 
     def explain(self, row: Row) -> str:
         pair = "the groups" if row.is_omnibus else f"{self.group(row.focal)} and {self.group(row.reference)}"
@@ -148,6 +163,16 @@ class Narrator:
         )
         return " ".join(filter(None, [self.direction(row), self.worth(row), verdict]))
 
+    def about(self, item: str) -> list[str]:
+        """A paragraph on each of an item's most pressing comparisons."""
+        rows = [row for row in self.variable.deciding.rows if row.item == item]
+        pressing = [row for row in self.variable.to_review if row.item == item] or [row for row in rows if row.flagged]
+        pairs = [row for row in pressing if not row.is_omnibus] or pressing or rows[-1:]
+        paragraphs = [self.explain(row) for row in pairs[:_MOST_SENTENCE_GROUPS]]
+        if others := pairs[_MOST_SENTENCE_GROUPS:]:
+            paragraphs.append(f"It also differs for {listing(row.focal for row in others)}.")
+        return paragraphs
+
     @cached_property
     def small_groups(self) -> list[str]:
         """The groups too small to say anything about, unless all are."""
@@ -155,79 +180,99 @@ class Narrator:
         large = {row.focal for row in rows if row.testable and not row.too_few}
         return list(dict.fromkeys(row.focal for row in rows if large and row.focal not in large))
 
-    def items_with(self, decision: str) -> list[str]:
-        """Items by their most pressing decision in any comparison."""
-        order, worst = [REVIEW, INCONCLUSIVE, NOT_TESTABLE], dict[str, int]()
-        rows = [row for row in self.variable.deciding.pairwise if row.focal not in self.small_groups]
+    @cached_property
+    def _most_pressing(self) -> dict[str, str]:
+        """Each item's most pressing decision in any comparison."""
+        small = set(self.small_groups)
+        rows = [row for row in self.variable.deciding.pairwise if row.focal not in small]
+        worst: dict[str, str] = {}
         for row in [*self.variable.to_review, *rows]:
-            worst[row.item] = min(worst.get(row.item, 3), order.index(row.decision) if row.decision in order else 3)
-        return [item for item, rank in worst.items() if rank == order.index(decision)]
+            worst[row.item] = min(worst.get(row.item, PASS), row.decision, key=_BY_URGENCY.index)
+        return worst
 
-    def headline(self) -> str:
-        review, total = self.items_with(REVIEW), len(self.variable.responses.items)
-        if review:
-            return (
-                f"{len(review):,} of {counted(total, 'item')} {'needs' if len(review) == 1 else 'need'} review: "
-                f"{listing(review)}."
-            )
-        unsure = len(self.items_with(INCONCLUSIVE)) + len(self.items_with(NOT_TESTABLE))
-        if unsure == total:
+    def items_with(self, decision: str, scale: ScaleReview | None = None) -> list[str]:
+        items = [item for item, worst in self._most_pressing.items() if worst == decision]
+        return items if scale is None else [item for item in items if self._scale_of[item] is scale]
+
+    def headline(self, scale: ScaleReview | None = None) -> str:
+        """Of the whole test, or of one scale."""
+        total = len(self.review.data.items if scale is None else scale.items)
+        if review := self.items_with(REVIEW, scale):
+            verb = "needs" if len(review) == 1 else "need"
+            return f"{len(review):,} of {counted(total, 'item')} {verb} review: {listing(review)}."
+        if len(self.items_with(INCONCLUSIVE, scale)) + len(self.items_with(NOT_TESTABLE, scale)) == total:
             return "No item could be cleared or flagged with these data."
         return f"None of the {counted(total, 'item')} was found to need review."
 
     def remainder(self) -> str:
         """What became of the items that are not for review."""
-        unsure, untested = len(self.items_with(INCONCLUSIVE)), len(self.items_with(NOT_TESTABLE))
-        passed = len(self.variable.responses.items) - len(self.items_with(REVIEW)) - unsure - untested
-        parts = [f"{counted(passed, 'item')} passed"] * bool(passed)
-        parts += [f"for {counted(unsure, 'item')} the data are too few to rule out a large difference"] * bool(unsure)
-        parts += [f"{counted(untested, 'item')} could not be tested"] * bool(untested)
-        parts += [f"nothing can be said about {listing(map(self.name, self.small_groups))}"] * bool(self.small_groups)
+        parts = []
+        if passed := len(self.items_with(PASS)):
+            parts.append(f"{counted(passed, 'item')} passed")
+        if unsure := len(self.items_with(INCONCLUSIVE)):
+            parts.append(f"for {counted(unsure, 'item')} the data are too few to rule out a large difference")
+        if untested := len(self.items_with(NOT_TESTABLE)):
+            parts.append(f"{counted(untested, 'item')} could not be tested")
+        if self.small_groups:
+            parts.append(f"nothing can be said about {listing(map(self.name, self.small_groups))}")
         return capital("; ".join(parts)) + "." if parts else ""
 
-    def consequences(self, impact: Impact) -> list[str]:
-        focal, reference, difference = self.group(impact.focal), self.group(impact.reference), impact.score_difference
-        if difference is None or impact.gap_with_flagged is None or impact.gap_without_flagged is None:
-            return [f"The effect on scores of {focal} could not be estimated. {impact.note}"]
+    def _on_the_total(self, impact: Impact, difference: Interval) -> list[str]:
+        focal = self.group(impact.focal)
+        reference = self.group(impact.reference)
         out_of = f"out of {impact.total_points:.0f}"
-        if impact.flagged_items:
-            verb = "adds" if impact.flagged_items == 1 else "add"
-            gain = (
-                f"{verb} {rough(difference.estimate)} points to"
-                if difference.estimate >= 0
-                else f"{'takes' if verb == 'adds' else 'take'} {rough(-difference.estimate)} points from"
-            )
-            subject = (
-                "the flagged item"
-                if impact.flagged_items == 1
-                else f"the {impact.flagged_items} flagged items together"
-            )
-            sentences = [
-                f"At equal {self.measure}, {subject} {gain} the total of {focal}, {out_of}, compared with {reference}."
-            ]
+        points = f"{rough(abs(difference.estimate))} points"
+        is_gain = difference.estimate >= 0
+        if impact.flagged_items == 1:
+            claim = f"the flagged item adds {points} to" if is_gain else f"the flagged item takes {points} from"
         else:
-            sentences = [
+            claim = f"the {impact.flagged_items} flagged items together "
+            claim += f"add {points} to" if is_gain else f"take {points} from"
+        if impact.flagged_items:
+            first = f"At equal {self.measure}, {claim} the total of {focal}, {out_of}, compared with {reference}."
+        else:
+            first = (
                 f"With no item flagged, the totals of {focal} and {reference} show no difference at equal "
                 f"{self.measure}."
-            ]
-        sentences.append(
-            f"Allowing for items that may have been missed, the 95% interval of the difference in totals is "
-            f"{span(difference.low, difference.high)} points{f', {out_of}' * (not impact.flagged_items)}."
-        )
-        counting, without = impact.gap_with_flagged.estimate, impact.gap_without_flagged.estimate
+            )
+        if difference.low is None:
+            return [first]
+        unit = "points" if impact.flagged_items else f"points, {out_of}"
+        return [
+            first,
+            "Allowing for items that may have been missed, the 95% interval of the difference in totals is "
+            f"{span(difference.low, difference.high)} {unit}.",
+        ]
 
-        def side(gap: float) -> str:
-            return f"{abs(gap):.2f} standard deviations {'above' if gap >= 0 else 'below'}"
+    def _on_the_gap(self, impact: Impact) -> str:
+        if impact.gap_with_flagged is None or impact.gap_without_flagged is None:
+            return impact.note or ""
 
-        leaving_out = f" with the flagged items counted, and {side(without)} without them" * bool(impact.flagged_items)
-        sentences.append(f"On average, {focal} stands {side(counting)} {reference}{leaving_out}.")
-        for who, rate in ((focal, impact.pass_focal), (reference, impact.pass_reference)):
-            if rate is not None:
-                mended = (
+        def side(gap: Interval) -> str:
+            return f"{abs(gap.estimate):.2f} standard deviations {'above' if gap.estimate >= 0 else 'below'}"
+
+        stands = f"{self.group(impact.focal)} stands {side(impact.gap_with_flagged)} {self.group(impact.reference)}"
+        if impact.flagged_items:
+            stands += f" with the flagged items counted, and {side(impact.gap_without_flagged)} without them"
+        return f"On average, {stands}."
+
+    def consequences(self, impact: Impact) -> list[str]:
+        if impact.score_difference is None:
+            return [f"The effect on scores of {self.group(impact.focal)} could not be estimated. {impact.note}"]
+        sentences = [*self._on_the_total(impact, impact.score_difference), self._on_the_gap(impact)]
+        cut = f"{self.review.cut_score or 0:g}"
+        mark = f"{cut} on the whole test" if self.has_scales else cut
+        for label, rate in ((impact.focal, impact.pass_focal), (impact.reference, impact.pass_reference)):
+            if rate is None:
+                continue
+            share = f"The share of {self.group(label)} that reaches {mark} is {rate.now:.1%}"
+            if impact.flagged_items:
+                share += (
                     f"; it would be {rate.now + rate.change.estimate:.1%} if the flagged items worked alike for all"
-                    * bool(impact.flagged_items)
                 )
-                sentences.append(
-                    f"The share of {who} that reaches {self.variable.settings.cut_score:g} is {rate.now:.1%}{mended}."
-                )
+            sentences.append(f"{share}.")
         return sentences
+
+
+def narrators_of(review: Review) -> list[Narrator]:
+    return [Narrator(review, variable) for variable in review.variables]

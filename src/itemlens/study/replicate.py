@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from itemlens.analysis.decisions import Row
-from itemlens.analysis.dtf import exposure_of, impacts_of
+from itemlens.analysis.dtf import impacts_of
 from itemlens.analysis.fitting import calibrate
 from itemlens.analysis.outcomes import MethodOutcome, VariableOutcome
 from itemlens.analysis.run import analyse
+from itemlens.analysis.scales import exposure_of, scales_of
 from itemlens.data.blocks import Importance
 from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT, STANDARDISED
 from itemlens.errors import InputError
@@ -93,18 +94,26 @@ def _importances(importance: Importance, items: Iterable[str]) -> Record:
     }
 
 
+def _score_coverage(variable: VariableOutcome, data: Simulated) -> Tally:
+    responses = variable.responses
+    by_item = dict(zip(data.truth["item"], data.truth.get("points", ()), strict=False))
+    points = exposure_of(responses) * [by_item.get(item, math.nan) for item in responses.items]
+    if not np.isfinite(points).all():
+        return [0, 0]
+    true = {scale: points[items].sum() for scale, items in scales_of(responses).items()}
+    found = [(true[impact.scale], impact.score_difference) for impact in impacts_of(variable)]
+    return _tally((interval.low or 0) <= total <= (interval.high or 0) for total, interval in found if interval)
+
+
 def _scored(variable: VariableOutcome, outcome: MethodOutcome, data: Simulated, step: Step) -> Record:
-    unfair, alpha = dict(zip(data.truth["item"], map(bool, data.truth["unfair"]), strict=True)), variable.settings.alpha
-    rows, name = [row for row in outcome.pairwise if row.testable], f"{outcome.label} {step.label}".strip()
+    unfair = dict(zip(data.truth["item"], map(bool, data.truth["unfair"]), strict=True))
+    alpha = variable.settings.alpha
+    rows = [row for row in outcome.pairwise if row.testable]
+    name = f"{outcome.label} {step.label}".strip()
     tallies = _rates(rows, unfair, alpha) | _accuracy(rows, data, unfair, bool(variable.responses.is_binary.all()))
     tallies["band_coverage"] = _band_coverage(outcome, data, variable.responses.ability is None)
-    true_points = dict(zip(data.truth["item"], data.truth.get("points", ()), strict=False))
-    true_total = exposure_of(variable.responses) @ [
-        true_points.get(item, math.nan) for item in variable.responses.items
-    ]
-    if step.score_difference and outcome is variable.deciding and math.isfinite(true_total):
-        found = [impact.score_difference for impact in impacts_of(variable) if impact.score_difference]
-        tallies["score_coverage"] = _tally((own.low or 0) <= true_total <= (own.high or 0) for own in found)
+    if step.score_difference and outcome is variable.deciding:
+        tallies["score_coverage"] = _score_coverage(variable, data)
     record: Record = {
         "failed": outcome.failure is not None,
         "tallies": {key: own for key, own in tallies.items() if own[1]},

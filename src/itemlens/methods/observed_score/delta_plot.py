@@ -28,6 +28,7 @@ class DeltaPlot(PairwiseMethod):
         "Educational Measurement, 10, 95-106.",
     )
     supports = frozenset[Feature]()
+    matches_on_score = True
 
     threshold: float = option(1.5, "The distance from the axis at which an item is flagged.", 0.01, 100)
 

@@ -155,6 +155,7 @@ class Logistic(PairwiseMethod):
         "with the logistic regression procedure for DIF detection. Applied Measurement in Education, 14, 329-349.",
     )
     supports = frozenset(Feature) - {Feature.COVARIATES}
+    matches_on_score = True
     sizes_by_effect = False
 
     match: Literal["score", "theta"] = option("score", "Match on the total score or on an IRT ability estimate.")

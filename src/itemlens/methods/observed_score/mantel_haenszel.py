@@ -44,6 +44,7 @@ class MantelHaenszel(PairwiseMethod):
         "tasks. Journal of Educational Measurement, 30, 233-251.",
     )
     supports = _ON_STRATA
+    matches_on_score = True
 
     correction: bool = option(True, "Use the continuity correction for binary items.")
 
@@ -93,6 +94,7 @@ class Standardisation(PairwiseMethod):
         "Measurement, 23, 355-368.",
     )
     supports = _ON_STRATA
+    matches_on_score = True
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
         findings, top = Findings.blank(len(anchor)), pair.answers.top_points
@@ -114,6 +116,7 @@ class BreslowDay(PairwiseMethod):
     )
     references = ("Breslow, N. E., & Day, N. E. (1980). Statistical methods in cancer research, Vol. 1. IARC.",)
     supports = frozenset({Feature.FACTORS, Feature.ABILITY})
+    matches_on_score = True
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
         strata, findings = matched(run.store, pair, anchor), Findings.blank(len(anchor))

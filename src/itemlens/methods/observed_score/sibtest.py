@@ -90,6 +90,7 @@ class Sibtest(PairwiseMethod):
         "Psychometrika, 83, 376-386.",
     )
     supports = frozenset({Feature.ORDERED})
+    matches_on_score = True
 
     crossing: bool = option(False, "Decide by the crossing test. Its columns are reported either way.")
 

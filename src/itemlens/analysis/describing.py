@@ -1,0 +1,171 @@
+"""From decisions to a finished `Review`: curves, consequences and diagnostics. Nothing is fitted after this.
+
+A simulation study stops before it, at the `Analysis`.
+"""
+
+from contextlib import suppress
+from itertools import compress
+
+from itemlens.analysis.curves import Curves, curves_of
+from itemlens.analysis.decisions import REVIEW, Row
+from itemlens.analysis.distractors import OptionShares, option_shares
+from itemlens.analysis.dtf import Impact, scale_impacts
+from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
+from itemlens.analysis.overview import quality_of, score_distribution
+from itemlens.analysis.review import DataFacts, Groups, MethodFacts, MethodReview, Review, ScaleReview, VariableReview
+from itemlens.analysis.scales import ScaleView, scale_views, scales_of
+from itemlens.data.evidence import Table, stacked
+from itemlens.data.responses import Responses
+from itemlens.errors import FitError
+from itemlens.parallel import announce
+from itemlens.settings import Settings
+
+_MOST_FOCAL_CURVES = 4
+"""More could not be told apart in one plot."""
+
+
+def _leading_rows(outcome: MethodOutcome) -> dict[str, list[Row]]:
+    """For each item with an effect, the comparisons in which it differs most, the most pressing first."""
+    by_item: dict[str, list[Row]] = {}
+    for row in outcome.pairwise:
+        if row.effect is not None:
+            by_item.setdefault(row.item, []).append(row)
+    for item, rows in by_item.items():
+        rows.sort(key=lambda row: (row.decision != REVIEW, not row.flagged, -row.magnitude))
+        by_item[item] = [row for row in rows[:_MOST_FOCAL_CURVES] if row.flagged or not rows[0].flagged]
+    return by_item
+
+
+def _led_in(view: ScaleView, leading: dict[str, list[Row]]) -> dict[str, list[Row]]:
+    """Those of the view's items whose most pressing comparison is one of the view's."""
+    focals = set(view.responses.grouping.labels[1:])
+    return {
+        item: leading[item] for item in view.responses.items if item in leading and leading[item][0].focal in focals
+    }
+
+
+def _curves(view: ScaleView, leading: dict[str, list[Row]]) -> list[Curves]:
+    place = {label: place for place, label in enumerate(view.responses.grouping.labels)}
+    focals = {
+        item: sorted((row.focal for row in rows if row.focal in place), key=place.__getitem__)
+        for item, rows in _led_in(view, leading).items()
+    }
+    with suppress(FitError):  # with missing answers even a table needs a model, and the rows stand without curves
+        return [curves_of(view, focals)] if focals else []
+    return []
+
+
+def _options(view: ScaleView, leading: dict[str, list[Row]]) -> list[OptionShares]:
+    by_focal: dict[str, list[str]] = {}
+    for item, rows in _led_in(view, leading).items():
+        if rows[0].decision == REVIEW:
+            by_focal.setdefault(rows[0].focal, []).append(item)
+    return [shares for focal, items in by_focal.items() for shares in option_shares(view, focal, items)]
+
+
+def _scale_review(variable: VariableOutcome, name: str, items: tuple[str, ...]) -> tuple[ScaleReview, list[Curves]]:
+    """All by the deciding method, and so from one model or table."""
+    leading = _leading_rows(variable.deciding)
+    curves: list[Curves] = []
+    impacts: list[Impact] = []
+    options: list[OptionShares] = []
+    quality = None
+    for view in scale_views(variable.deciding, set(items)):
+        curves += _curves(view, leading)
+        impacts += scale_impacts(variable, name, view)
+        with suppress(FitError):
+            quality = quality or quality_of(name, view)
+            options += _options(view, leading)
+    return ScaleReview(name, items, tuple(impacts), quality, tuple(options)), curves
+
+
+def _anchor_rounds(contrast: Contrast) -> Table:
+    responses = contrast.responses
+    rounds = [
+        (focal, number, int(anchor.sum()), ", ".join(compress(responses.items, ~anchor)))
+        for number, mask in enumerate(contrast.anchors.history, 1)
+        for focal, anchor in zip(responses.grouping.labels[1:], mask, strict=True)
+    ]
+    return dict(zip(("focal", "round", "anchors", "left_out"), zip(*rounds, strict=True), strict=True))
+
+
+def _method_review(outcome: MethodOutcome, curves: list[Curves]) -> MethodReview:
+    method = outcome.method
+    tables: dict[str, list[Table]] = {}
+    for contrast in outcome.contrasts:
+        for name, table in contrast.evidence.tables.items():
+            tables.setdefault(name, []).append(table)
+        if contrast.anchors.history:
+            tables.setdefault("anchor_rounds", []).append(_anchor_rounds(contrast))
+    return MethodReview(
+        MethodFacts(
+            method.name, method.title, method.description, method.references, method.adjusts, method.sizes_by_effect
+        ),
+        outcome.label,
+        outcome.rows,
+        outcome.failure,
+        outcome.anchor_summary,
+        cautions=tuple(dict.fromkeys(note for contrast in outcome.contrasts for note in contrast.anchors.notes)),
+        tables={name: stacked(parts) for name, parts in tables.items()},
+        blocks=outcome.blocks,
+        curves=tuple(curves),
+    )
+
+
+def _variable_review(variable: VariableOutcome) -> VariableReview:
+    announce("Estimating curves and consequences")
+    responses = variable.responses
+    scales = []
+    deciding_curves = []
+    for name, mask in scales_of(responses).items():
+        scale, curves = _scale_review(variable, name, tuple(compress(responses.items, mask)))
+        scales.append(scale)
+        deciding_curves += curves
+    methods = [_method_review(variable.deciding, deciding_curves)]
+    for check in variable.methods[1:]:
+        leading = _leading_rows(check)
+        views = (view for scale in scales for view in scale_views(check, set(scale.items)))
+        methods.append(_method_review(check, [curves for view in views for curves in _curves(view, leading)]))
+    distribution = score_distribution(responses)
+    return VariableReview(
+        Groups.of(responses.grouping), tuple(methods), tuple(scales), distribution, tuple(variable.notes)
+    )
+
+
+def _standard_errors(responses: Responses, settings: Settings) -> str | None:
+    design = responses.design
+    if design is None:
+        return None
+    if design.replicates is not None:
+        return f"{design.replicates.shape[1]} {'jackknife' if settings.jk_zone else 'balanced'} replicates"
+    return f"linearisation over the clusters in {settings.cluster}" if settings.cluster else "linearisation"
+
+
+def data_facts(responses: Responses, settings: Settings) -> DataFacts:
+    return DataFacts(
+        responses.people,
+        responses.items,
+        categories=tuple(responses.answers.categories.tolist()),
+        top_points=tuple((responses.point * responses.answers.top_points).tolist()),
+        has_booklets=responses.forms is not None,
+        covariates=() if responses.covariates is None else tuple(dict.fromkeys(responses.covariates.sources)),
+        is_weighted=bool(settings.weight),
+        standard_errors=_standard_errors(responses, settings),
+        notes=responses.notes,
+        item_texts=dict(responses.item_texts),
+    )
+
+
+def describe(analysis: Analysis) -> Review:
+    settings = analysis.settings
+    data = data_facts(analysis.responses, settings)
+    are_all_ratings = min((count for count in data.categories if count > 1), default=0) > 2
+    return Review(
+        settings.title,
+        is_trait=settings.wording == "trait" if settings.wording else are_all_ratings,
+        alpha=settings.alpha,
+        adjust=settings.adjust,
+        cut_score=settings.cut_score,
+        data=data,
+        variables=tuple(map(_variable_review, analysis.variables)),
+    )

@@ -1,0 +1,129 @@
+"""The scales of a test, and for each the model or the table from which its curves and consequences are read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from itemlens.analysis.outcomes import Contrast, MethodOutcome
+from itemlens.analysis.score_table import ScoreTable
+from itemlens.data.responses import Grouping, Responses
+from itemlens.engines.arrays import Array
+from itemlens.errors import FitError
+from itemlens.methods.base import Method, common_anchor
+from itemlens.models.effects import Effects
+from itemlens.models.fitted import FittedModel
+from itemlens.models.gross_dif import gross_dif
+from itemlens.models.store import Store
+
+
+def scales_of(responses: Responses) -> dict[str, Array]:
+    """Each scale's (items,) mask. A scale is a factor, or factors that share items."""
+    if len(responses.factors) == 1:
+        return {responses.factors[0]: np.ones(len(responses.items), bool)}
+    count, scale_of_factor = connected_components(responses.loads.T @ responses.loads, directed=False)
+    joined = [scale_of_factor == scale for scale in range(count)]
+    return {" + ".join(compress(responses.factors, own)): responses.loads @ own for own in joined}
+
+
+def exposure_of(responses: Responses) -> Array:
+    """(items,) the share of people who are given each item, so that totals are those of an average booklet."""
+    if responses.forms is not None:
+        people = np.bincount(responses.forms.codes, minlength=len(responses.forms.items))
+        return people @ responses.forms.items / responses.people
+    given = responses.answered.sum(axis=0) / responses.people
+    return given if given.mean() < 0.5 else np.ones_like(given)
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleView:
+    """One scale's items in one contrast, after a method has decided on them. Masks are (comparisons, items)."""
+
+    responses: Responses
+    method: Method
+    flagged: Array
+    anchor: Array
+    anchors_given: bool
+    store: Store
+
+    @cached_property
+    def fitted(self) -> FittedModel | None:
+        """The model in which the flagged items are free; None where people are matched on what is observed, or no
+        model can be fitted. Items outside the user's anchors are free too, since the user did not vouch for them."""
+        responses = self.responses
+        if self.method.matches_on_score or responses.ability is not None:
+            return None
+        unvouched = ~self.anchor if self.anchors_given else self.store.get(gross_dif, responses)
+        free = (self.flagged | unvouched) & responses.comparable
+        try:
+            return self.store.converged_fit(responses, self.method.model(responses, self.store), free)
+        except FitError:
+            return None
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        return None if self.fitted is None else Effects.of(self.fitted)
+
+    @cached_property
+    def _matching(self) -> Array:
+        """The items of the matching score: the anchors that are not flagged or, failing those, the next best."""
+        matching = self.responses.comparable
+        for fairer in (~self.flagged, self.anchor):
+            narrowed = matching & fairer
+            matching = np.where(narrowed.sum(axis=1, keepdims=True) >= 2, narrowed, matching)
+        return matching
+
+    @cached_property
+    def _tabled(self) -> Responses:
+        """As a table needs them: with one score, and a quantity split at its mean."""
+        responses = self.responses
+        grouping = responses.grouping
+        if len(responses.factors) > 1:
+            responses = replace(responses, loads=np.ones((len(responses.items), 1), bool), factors=("score",))
+        if grouping.values is not None:
+            responses = replace(responses, groupings=(Grouping(grouping.name, grouping.labels, grouping.codes),))
+        return responses
+
+    @cached_property
+    def table(self) -> ScoreTable:
+        """Of all groups together."""
+        return ScoreTable.of(self.store, self._tabled, common_anchor(self._matching))
+
+    def table_of_totals(self) -> ScoreTable:
+        """As `table`, but never by a given ability."""
+        if self.responses.ability is None:
+            return self.table
+        return ScoreTable.of(self.store, self._tabled.without_ability(), common_anchor(self._matching))
+
+    def pair_table(self, comparison: int) -> ScoreTable:
+        """Of the reference and one focal group, on the items that can be compared between them."""
+        kept = self.responses.comparable[comparison]
+        if not kept.any():
+            raise FitError("No item was answered by both groups.")
+        pair = self.store.get(Responses.pair, self._tabled, comparison)
+        return self.table if pair is self._tabled else ScoreTable.of(self.store, pair, self._matching[comparison, kept])
+
+
+def scale_views(outcome: MethodOutcome, scale_items: set[str]) -> Iterator[ScaleView]:
+    """One for each contrast that holds an item of the scale."""
+    flagged = {(row.focal, row.item) for row in outcome.pairwise if row.flagged}
+    for contrast in outcome.contrasts:
+        if scale_items.intersection(contrast.responses.items):
+            yield _view(outcome.method, contrast, scale_items, flagged)
+
+
+def _view(method: Method, contrast: Contrast, scale_items: set[str], flagged: set[tuple[str, str]]) -> ScaleView:
+    kept = np.array([item in scale_items for item in contrast.responses.items])
+    responses = contrast.store.get(Responses.select, contrast.responses, kept)
+    focals = responses.grouping.labels[1:]
+    return ScaleView(
+        responses,
+        method,
+        flagged=np.array([[(focal, item) in flagged for item in responses.items] for focal in focals], bool),
+        anchor=contrast.anchors.mask[:, kept],
+        anchors_given=contrast.anchors.ending == "given",
+        store=contrast.store,
+    )

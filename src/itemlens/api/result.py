@@ -1,0 +1,189 @@
+"""What `analyze` and `load` give: a finished review, and the ways to read it. Nothing here fits a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itemlens.analysis.review import MethodReview, Review, VariableReview
+from itemlens.api.common import as_frame, plain_text, save_folder, working, write_page
+from itemlens.data.evidence import Table
+from itemlens.errors import InputError
+from itemlens.forks import with_polars
+from itemlens.io.names import Names
+from itemlens.output import AnyPath
+from itemlens.report.provenance import Provenance
+from itemlens.report.tables import items_table, table_files
+from itemlens.report.wording import Narrator, narrators_of
+from itemlens.serialise import to_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CONTENTS = "result.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """What result.json holds."""
+
+    provenance: Provenance
+    review: Review
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A DIF analysis, as plain data. Its tables are pandas frames for pandas input, and otherwise polars."""
+
+    _contents: Contents
+    run: dict[str, Any]
+    """What run.json records: the settings, the input's hash, and the command that repeats the analysis."""
+    _pandas: bool = False
+    _progress: bool | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the frames, which are made again when asked for."""
+        return Result, (self._contents, self.run, self._pandas, self._progress)
+
+    @property
+    def _review(self) -> Review:
+        return self._contents.review
+
+    def _tables(self) -> dict[str, Table]:
+        review = self._review
+        return {"items": items_table(review.rows), "impact": review.impact_table(), **review.method_tables()}
+
+    @cached_property
+    def table(self) -> Any:
+        """A row for each item, comparison and method, as in items.csv."""
+        return as_frame(items_table(self._review.rows), self._pandas)
+
+    @cached_property
+    def impact(self) -> Any:
+        """A row for each comparison and scale: what the flagged items do to total scores, the gap and pass rates."""
+        return as_frame(self._review.impact_table(), self._pandas)
+
+    @cached_property
+    def tables(self) -> dict[str, Any]:
+        """Every table, by the name of its CSV file."""
+        return {name: as_frame(table, self._pandas) for name, table in self._tables().items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """Everything that was recoded, left out or otherwise needs saying."""
+        return self._review.notes
+
+    @property
+    def to_review(self) -> list[str]:
+        """The items that the deciding method refers for review, by any grouping variable."""
+        return list(dict.fromkeys(row.item for variable in self._review.variables for row in variable.to_review))
+
+    def _variables(self, name: str | None) -> Sequence[VariableReview]:
+        variables = self._review.variables
+        names = Names([variable.name for variable in variables], "the result", "grouping variable")
+        return variables if name is None else [variables[names.position(name, "variable")]]
+
+    def _chosen(
+        self, variable: str | None, method: str | None, item: str | None = None
+    ) -> tuple[Narrator, MethodReview]:
+        """By default, the deciding method of the first variable by which the item needs review."""
+        variables = self._variables(variable)
+        chosen = next((own for own in variables if any(row.item == item for row in own.to_review)), variables[0])
+        names = Names([outcome.label for outcome in chosen.methods], "the result", "method")
+        outcome = chosen.deciding if method is None else chosen.methods[names.position(method, "method")]
+        return Narrator(self._review, chosen), outcome
+
+    def _item(self, name: str) -> str:
+        return Names(self._review.data.items, "the test", "item").one(name, "item")
+
+    def explain(self, item: str, variable: str | None = None) -> str:
+        """A few plain sentences on one item, for each grouping variable."""
+        name = self._item(item)
+        narrators = [Narrator(self._review, chosen) for chosen in self._variables(variable)]
+        return "\n".join(paragraph for narrator in narrators for paragraph in narrator.about(name))
+
+    def curves(self, item: str, variable: str | None = None, method: str | None = None) -> Any:
+        """Each group's expected score on one item, with a 95% band, by standardised ability."""
+        name = self._item(item)
+        curves = self._chosen(variable, method, name)[1].curves_of(name)
+        table: Table = {
+            "group": np.repeat(curves.labels, len(curves.ability)),
+            "ability": np.tile(curves.ability, len(curves.labels)),
+            "expected": curves.expected.ravel(),
+            "low": curves.low.ravel(),
+            "high": curves.high.ravel(),
+        }
+        return as_frame(table, self._pandas)
+
+    def plot(self, item: str, variable: str | None = None, method: str | None = None) -> "Figure":
+        """One item's curves by group or, for a separable method, its effect curve."""
+        from itemlens.report import figures, views
+
+        name = self._item(item)
+        narrator, outcome = self._chosen(variable, method, name)
+        for row, curve in views.effect_curves(outcome):
+            if row.item == name:
+                return figures.effect_figure(curve, row, narrator)
+        return figures.item_figure(outcome.curves_of(name), narrator, titled=True)
+
+    def plot_overview(self, variable: str | None = None, method: str | None = None) -> "Figure":
+        """Every item's effect and interval; with three or more groups or mixed scales, the item-by-group map."""
+        from itemlens.report import views
+
+        narrator, outcome = self._chosen(variable, method)
+        panels = {(row.focal, row.effect_scale) for row in outcome.pairwise if row.effect is not None}
+        if not panels:
+            raise InputError(f"{outcome.label} could test no item, so there is nothing to plot. See the table's notes.")
+        draw = views.interval_figures if len(panels) == 1 else views.map_figures
+        return next(draw(outcome, narrator, views.MOST_ITEMS_DRAWN))
+
+    def plot_importance(self, variable: str | None = None, method: str | None = None) -> "Figure":
+        """A forest's importances with their limits. With three or more groups, those of the forest of all groups."""
+        from itemlens.report import views
+
+        narrator, chosen = self._chosen(variable, method)
+        for outcome in narrator.variable.methods if method is None else [chosen]:
+            if importances := outcome.blocks.importances:
+                return views.forest_figure(outcome, importances[-1])
+        raise InputError("No forest was grown. Add forest or forest-published to the methods.")
+
+    def plot_graph(self, intervened: bool = False, variable: str | None = None) -> "Figure":
+        """The DAG of a separable analysis or, with `intervened`, its SWIG."""
+        from itemlens.report.causal import stories_of
+
+        if not (stories := stories_of(self._chosen(variable, None)[0])):
+            raise InputError("No separable method was run. Add separable to the methods.")
+        return stories[0].graph(intervened)
+
+    def _page(self) -> bytes:
+        from itemlens.report.page import report_page
+
+        return report_page(self._review, self._contents.provenance)
+
+    def report(self, path: AnyPath) -> Path:
+        """Write the committee's report as one HTML file."""
+        with working(1, self._progress):
+            return write_page(path, self._page())
+
+    def save(self, folder: AnyPath) -> Path:
+        """Write the report, every table, the workbook and what `load` reads, in place of any earlier analysis's."""
+        with working(1, self._progress):
+            files = with_polars(table_files, self._tables(), self.notes)
+            files |= {"report.html": self._page(), CONTENTS: to_json(self._contents)}
+            return save_folder(folder, files, self.run)
+
+    def __rich__(self) -> Any:
+        from itemlens.report.terminal import analysis_summary
+
+        return analysis_summary(self._review)
+
+    def __repr__(self) -> str:
+        return plain_text(self)
+
+    def _repr_html_(self) -> str:
+        from itemlens.report.page import render
+
+        return render("notebook.html", narrators=narrators_of(self._review), notes=self.notes).decode()
