@@ -60,6 +60,10 @@ def same_results(first, second, atol=1e-9):
     close(first.table.select(numbers), second.table.select(numbers), atol=atol, rtol=atol)
 
 
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 def command(capsys, *arguments):
     """The exit status, and what was printed with line breaks undone."""
     status = cli.run([*map(str, arguments)])

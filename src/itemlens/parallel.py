@@ -8,7 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -24,6 +24,7 @@ Outcome = TypeVar("Outcome")
 Listener = Callable[[str, int, int], None]
 """Told the stage's name, the pieces done, and their total: 0 where that is unknown, or NOTICE."""
 NOTICE = -1
+_SECONDS_A_WAIT = 0.1
 _THREAD_NAME = "itemlens"
 
 # A pool thread starts with an empty context, so work that is already parallel does not fan out again.
@@ -40,11 +41,12 @@ def all_cores() -> int:
 def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (SciPy ships a second BLAS, which must be loaded to be limited)
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _OneBlasThread:
-    """The limit belongs to the whole process, so the first run to start sets it and the last to end lifts it."""
+    """OpenBLAS has one limit for the whole process, which only the thread that set it can lift. So a keeper thread
+    holds it from the first run's start to the last run's end."""
 
     def __init__(self) -> None:
         self._lock = fork_safe(threading.RLock())
@@ -54,17 +56,25 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._runs:
-                self._limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+                self._keeper = ThreadPoolExecutor(1)
+                self._keeper.submit(lambda: self._limit.enter_context(_blas().limit(limits=1))).result()
             self._runs += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._runs -= 1
             if not self._runs:
-                self._limit.close()
+                self._keeper.submit(self._limit.close)
+                self._keeper.shutdown()
 
 
 _one_blas_thread = _OneBlasThread()
+
+
+def _start_worker(stopping: threading.Event, listener: Listener | None) -> None:
+    _worker.stopping = stopping
+    _worker.listener = listener
+    _blas().limit(limits=1)
 
 
 @contextmanager
@@ -72,12 +82,12 @@ def threads(jobs: int | None) -> Iterator[None]:
     """Let `thread_map` use `jobs` threads (all cores for None) inside this block."""
     count = jobs or all_cores()
     stopping = threading.Event()
-    shared = {"stopping": stopping, "listener": _listener.get()}
-    pool = ThreadPoolExecutor(count, _THREAD_NAME, initializer=lambda: _worker.__dict__.update(shared))
+    pool = ThreadPoolExecutor(count, _THREAD_NAME, _start_worker, (stopping, _listener.get()))
     token = _pool.set((pool, count) if count > 1 else None)
     is_interrupted = False
     try:
-        with _one_blas_thread:
+        # Other libraries keep a limit for each thread, so this one and the workers set their own too.
+        with _one_blas_thread, _blas().limit(limits=1):
             yield
     except KeyboardInterrupt:
         is_interrupted = True
@@ -128,6 +138,13 @@ def thread_map(work: Callable[[Piece], Outcome], pieces: Sequence[Piece], stage:
         yield outcome
 
 
+def _awaited(future: Future[Outcome]) -> Outcome:
+    """polars installs a handler for Ctrl-C that resumes an endless wait, so this waits a little at a time."""
+    while not future.done():
+        wait([future], _SECONDS_A_WAIT)
+    return future.result()
+
+
 def _outcomes(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Iterator[Outcome]:
     active = _pool.get()
     if active is None or len(pieces) < 2:
@@ -140,9 +157,9 @@ def _outcomes(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Iter
     for piece in pieces:
         waiting.append(pool.submit(work, piece))
         if len(waiting) > 2 * count:
-            yield waiting.popleft().result()
+            yield _awaited(waiting.popleft())
     while waiting:
-        yield waiting.popleft().result()
+        yield _awaited(waiting.popleft())
 
 
 def slices(length: int, size: int) -> list[slice]:

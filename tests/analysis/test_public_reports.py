@@ -8,6 +8,7 @@ from helpers import analyzed, close, row_of, rows_of, simulated, small, unfair_i
 import itemlens
 from itemlens.analysis.anchors import MOST_ROUNDS
 from itemlens.data.evidence import Evidence, Findings
+from itemlens.engines.inference import chi_square
 from itemlens.methods import MantelHaenszel
 
 
@@ -46,12 +47,21 @@ def test_mirt_264_anchor_search_is_bounded(items, ending):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_mirt_145_likelihood_ratio_is_never_negative(seed):
-    table = analyzed(
-        simulated(seed, people=120, items=6, model="3pl", dif_items=1, dif=2), method="irt-lrt:binary=3pl"
-    ).table
-    assert (table["statistic"].drop_nulls() >= 0).all()
-    assert table.filter(pl.col("statistic").is_null())["note"].null_count() == 0
+def test_mirt_145_likelihood_ratio_is_never_negative(seed, monkeypatch):
+    ratios = []
+
+    def before_the_clamp(statistic, df):
+        ratios.append(statistic.copy())
+        return chi_square(statistic, df)
+
+    monkeypatch.setattr("itemlens.methods.irt.parameter_tests.chi_square", before_the_clamp)
+    sample = simulated(seed, people=120, items=6, model="3pl", dif_items=1, dif=2)
+    table = analyzed(sample, method="irt-lrt:binary=3pl").table
+    (ratio,) = ratios
+    is_tested = table["statistic"].is_not_null().to_numpy()
+    assert is_tested.any()
+    assert (ratio[is_tested] >= 0).all()
+    assert table.filter(~is_tested)["note"].null_count() == 0
 
 
 @pytest.mark.parametrize("method", ["latent", "irt-lrt", "mh"])

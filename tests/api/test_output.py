@@ -2,25 +2,25 @@
 
 import errno
 import json
+import os
 import shlex
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
 import pytest
-from helpers import analyzed, command, process, small
+from helpers import analyzed, command, contents, process, small
+from python_calamine import CalamineWorkbook
 
 import itemlens
 from itemlens.methods import REGISTRY
+from itemlens.output import digest, write_folder
 
 STORED = Path(__file__).parents[1] / "stored"
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_rerun_replaces_ours_and_keeps_theirs(tmp_path):
@@ -66,6 +66,51 @@ def test_full_disk_leaves_the_earlier_run_whole(tmp_path, monkeypatch):
     with pytest.raises(itemlens.InputError, match="No space left"):
         analyzed(small(), method="mh").save(tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_analyze_and_fit_do_not_replace_each_other(tmp_path, capsys):
+    small().data.write_csv(tmp_path / "data.csv")
+    for first, second in (("fit", "analyze"), ("analyze", "fit")):
+        arguments = (tmp_path / "data.csv", "--group", "group", "--out", tmp_path / first)
+        assert command(capsys, first, *arguments)[0] == 0
+        before = contents(tmp_path / first)
+        status, printed = command(capsys, second, *arguments)
+        assert (status, contents(tmp_path / first)) == (2, before)
+        assert f"holds the results of `itemlens {first}`" in printed
+    with pytest.raises(itemlens.InputError, match="results of `itemlens fit`"):
+        analyzed(small(), method="mh").save(tmp_path / "fit")
+
+
+def test_runs_into_one_folder_at_once_leave_one_whole_run(tmp_path):
+    def write(run):
+        files = {f"{name}.csv": f"run {run}".encode() for name in ("items", "impact", f"only_{run}")}
+        return write_folder(tmp_path, files, {"command": "itemlens analyze"})
+
+    with ThreadPoolExecutor(8) as pool:
+        assert not any(list(pool.map(write, range(24))))
+    files = contents(tmp_path)
+    record = json.loads(files.pop("run.json"))
+    assert record["files"] == {name: digest(content) for name, content in files.items()}
+
+
+@pytest.mark.parametrize("step", ["os.fsync", "os.replace"])
+def test_the_next_run_clears_up_after_a_killed_one(tmp_path, step):
+    result = analyzed(small(), method="mh")
+    whole = contents(result.save(tmp_path))
+    killed = (
+        f"import os; from itemlens.output import write_folder; {step} = lambda *_: os._exit(9); "
+        "write_folder('.', {'items.csv': b'new'}, {'command': 'itemlens analyze'})"
+    )
+    assert subprocess.run([sys.executable, "-c", killed], cwd=tmp_path).returncode == 9
+    assert any(path.is_dir() for path in tmp_path.iterdir())
+    assert contents(result.save(tmp_path)) == whole
+
+
+def test_a_table_too_long_for_a_sheet_goes_on_in_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr("itemlens.report.tables._SHEET_ROWS", 3)
+    book = CalamineWorkbook.from_path(analyzed(small(), method="mh").save(tmp_path) / "results.xlsx")
+    sheets = [book.get_sheet_by_name(name).to_python() for name in ("items", "items (2)", "items (3)")]
+    assert [row[0] for sheet in sheets for row in sheet[1:]] == small().settings["items"]
 
 
 def test_recorded_command_repeats_the_run(tmp_path, capsys):
@@ -144,10 +189,13 @@ def test_help_loads_no_numerical_library():
 def test_long_run_shows_progress_and_stops_on_ctrl_c(tmp_path):
     small().data.write_csv(tmp_path / "data.csv")
     method = "separable-bart:draws=100000"
-    run = process("analyze", tmp_path / "data.csv", "--group", "group", "--method", method, "--out", tmp_path / "out")
-    while "..." not in run.stderr.readline():
-        assert run.poll() is None
+    arguments = ("--group", "group", "--method", method, "--jobs", 2, "--out", tmp_path / "out")
+    cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}  # so that Ctrl-C meets a compile
+    run = process("analyze", tmp_path / "data.csv", *arguments, env=cold)
+    assert any("Compiling" in line for line in iter(run.stderr.readline, ""))
+    assert any("..." in line for line in iter(run.stderr.readline, ""))
     run.send_signal(signal.SIGINT)
-    started, (_, complaint) = time.monotonic(), run.communicate(timeout=60)
+    started = time.monotonic()
+    _, complaint = run.communicate(timeout=60)
     assert (run.returncode, "Traceback" in complaint, (tmp_path / "out").exists()) == (130, False, False)
-    assert time.monotonic() - started < 30
+    assert time.monotonic() - started < 5

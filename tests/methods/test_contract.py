@@ -31,7 +31,7 @@ def test_finds_the_unfair_item_and_its_direction(name):
     row = row_of(baseline(name), unfair_items(SAMPLE)[0])
     assert row["higher_for"] == "reference"
     assert row["ci_low"] < row["effect"] < row["ci_high"] < 0
-    assert row["decision"] == "review" or name == "breslow-day"  # which tests only for non-uniform DIF
+    assert (row["decision"] == "review") == (name != "breslow-day")  # which tests only for non-uniform DIF
 
 
 def test_item_order(name):
@@ -121,4 +121,4 @@ def test_any_small_table_gives_a_valid_result_or_our_error(name, seed, people, i
     assert table.filter(pl.col("decision") == "not testable", pl.col("note").is_null()).is_empty()
     assert table.filter(pl.col("decision") == "review", ~pl.col("flagged")).is_empty()
     assert table.filter(pl.col("decision") == "pass", pl.col("n_focal") < 20).is_empty()
-    assert repr(result)
+    assert f"Decided by {table['method'][0]}." in " ".join(repr(result).split())

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 from helpers import ORACLES, analyzed, close, rows_of, simulated
 from scipy.special import expit, softmax
-from scipy.stats import norm
+from scipy.stats import chi2, norm
 from statsmodels.stats.multitest import multipletests
 
 import itemlens
@@ -212,7 +212,7 @@ def test_areas_agree_with_rajus_formulas(link):
     unsigned = np.abs(2 * (a2 - a1) / (a1 * a2) * np.logaddexp(0, a1 * a2 * (b2 - b1) / (a2 - a1)) - (b2 - b1))
     close(result.table["effect"], b1 - b2, 1e-4)
     close(result.tables["raju"]["unsigned_area"], unsigned, 1e-4)
-    assert result.table["p"].max() <= 1
+    close(result.table["p"], chi2.sf((result.table["effect"] / result.table["se"]) ** 2, 1), 1e-9)
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("bh", "fdr_bh"), ("holm", "holm"), ("bonferroni", "bonferroni")])

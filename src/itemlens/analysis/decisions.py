@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from itertools import compress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from itemlens.data.responses import FEWEST_TO_SHOW
 from itemlens.engines.arrays import Array
 from itemlens.engines.inference import adjust_p_values
 
-REVIEW, PASS, INCONCLUSIVE, NOT_TESTABLE = "review", "pass", "inconclusive", "not testable"
+Decision = Literal["review", "pass", "inconclusive", "not testable"]
+REVIEW: Decision = "review"
+PASS: Decision = "pass"
+INCONCLUSIVE: Decision = "inconclusive"
+NOT_TESTABLE: Decision = "not testable"
 
 
 @dataclass(slots=True)
@@ -25,7 +29,7 @@ class Row:
     focal: str
     method: str
     flagged: bool = False
-    decision: str = NOT_TESTABLE
+    decision: Decision = NOT_TESTABLE
     higher_for: str | None = None
     size: str | None = None
     pattern: str | None = None

@@ -18,7 +18,9 @@ def _gap(table: ScoreTable) -> tuple[float, float] | None:
     gap = (mean_focal - mean_reference) / sqrt(reliability x the variance within groups)
     """
     responses = table.responses
-    gaps, precisions, influences = [], [], []
+    gaps = []
+    precisions = []
+    influences = []
     sampling = of_the_sd = 0.0
     for part, reliability in zip(table.strata.parts, table.loadings.score_reliability, strict=True):
         counts = (part.membership.T @ responses.weights[part.rows]).reshape(-1, 2)

@@ -44,6 +44,14 @@ class MethodReview:
     blocks: Blocks
     curves: tuple[Curves, ...]
 
+    def __post_init__(self) -> None:
+        for name, table in self.tables.items():
+            if not re.fullmatch(r"[\w-]+", name):
+                raise ValueError("a table's name cannot be that of a file")
+            lengths = {len(column) if isinstance(column, list) else -1 for column in table.values()}
+            if len(lengths) > 1 or -1 in lengths:
+                raise ValueError(f"in the table {name}, the columns differ in length")
+
     @property
     def pairwise(self) -> list[Row]:
         return [row for row in self.rows if not row.is_omnibus]
@@ -110,6 +118,10 @@ class VariableReview:
     def __post_init__(self) -> None:
         if not (self.methods and self.scales and all(outcome.pairwise for outcome in self.methods)):
             raise ValueError(f"{self.name} has no results")
+        focals = {row.focal for outcome in self.methods for row in outcome.pairwise}
+        per_group = (self.groups.sizes, self.distribution.means, self.distribution.shares)
+        if not focals <= set(self.groups.labels) or {*map(len, per_group)} != {len(self.groups.labels)}:
+            raise ValueError(f"the results do not match the groups of {self.name}")
 
     @property
     def name(self) -> str:
@@ -149,6 +161,10 @@ class DataFacts:
     notes: tuple[str, ...]
     item_texts: dict[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if not len(self.items) == len(self.categories) == len(self.top_points):
+            raise ValueError("the categories do not match the items")
+
 
 @dataclass(frozen=True, eq=False)
 class Review:
@@ -167,9 +183,6 @@ class Review:
             raise ValueError("the results do not match the items")
         if any({item for scale in variable.scales for item in scale.items} != items for variable in self.variables):
             raise ValueError("the scales do not match the items")
-        names = [name for variable in self.variables for outcome in variable.methods for name in outcome.tables]
-        if not all(re.fullmatch(r"[\w-]+", name) for name in names):
-            raise ValueError("a table's name cannot be that of a file")
 
     @property
     def rows(self) -> list[Row]:

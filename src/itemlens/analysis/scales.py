@@ -8,8 +8,10 @@ from itertools import compress
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from itemlens.analysis.outcomes import Contrast, MethodOutcome
+from itemlens.analysis.decisions import Row
+from itemlens.analysis.outcomes import MethodOutcome
 from itemlens.analysis.score_table import ScoreTable
+from itemlens.data.evidence import SIZES
 from itemlens.data.responses import Grouping, Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError
@@ -45,6 +47,8 @@ class ScaleView:
     responses: Responses
     method: Method
     flagged: Array
+    sizeable: Array
+    """Flagged, and more than negligible."""
     anchor: Array
     anchors_given: bool
     store: Store
@@ -69,11 +73,19 @@ class ScaleView:
 
     @cached_property
     def _matching(self) -> Array:
-        """The items of the matching score: the anchors that are not flagged or, failing those, the next best."""
-        matching = self.responses.comparable
-        for fairer in (~self.flagged, self.anchor):
-            narrowed = matching & fairer
-            matching = np.where(narrowed.sum(axis=1, keepdims=True) >= 2, narrowed, matching)
+        """The items of the matching score: the anchors that are not flagged or, failing those, the next best.
+
+        In a large sample a search can reject most items over trifles, and leave a score too short to match on. So
+        where it kept fewer than half, all items whose DIF is negligible count.
+        """
+        comparable = self.responses.comparable
+        fair = self.anchor & ~self.flagged
+        if not self.anchors_given:
+            is_minority = 2 * fair.sum(axis=1, keepdims=True) < comparable.sum(axis=1, keepdims=True)
+            fair = fair | (is_minority & ~self.sizeable)
+        matching = comparable
+        for better in (self.anchor, fair):
+            matching = np.where((comparable & better).sum(axis=1, keepdims=True) >= 2, comparable & better, matching)
         return matching
 
     @cached_property
@@ -109,21 +121,25 @@ class ScaleView:
 
 def scale_views(outcome: MethodOutcome, scale_items: set[str]) -> Iterator[ScaleView]:
     """One for each contrast that holds an item of the scale."""
-    flagged = {(row.focal, row.item) for row in outcome.pairwise if row.flagged}
+    flagged = [row for row in outcome.pairwise if row.flagged]
+    sizeable = [row for row in flagged if row.size != SIZES[0]]
     for contrast in outcome.contrasts:
-        if scale_items.intersection(contrast.responses.items):
-            yield _view(outcome.method, contrast, scale_items, flagged)
+        kept = np.array([item in scale_items for item in contrast.responses.items], bool)
+        if kept.any():
+            responses = contrast.store.get(Responses.select, contrast.responses, kept)
+            yield ScaleView(
+                responses,
+                outcome.method,
+                flagged=_mask(responses, flagged),
+                sizeable=_mask(responses, sizeable),
+                anchor=contrast.anchors.mask[:, kept],
+                anchors_given=contrast.anchors.ending == "given",
+                store=contrast.store,
+            )
 
 
-def _view(method: Method, contrast: Contrast, scale_items: set[str], flagged: set[tuple[str, str]]) -> ScaleView:
-    kept = np.array([item in scale_items for item in contrast.responses.items])
-    responses = contrast.store.get(Responses.select, contrast.responses, kept)
+def _mask(responses: Responses, rows: list[Row]) -> Array:
+    """(comparisons, items) true where one of the rows is."""
+    places = {(row.focal, row.item) for row in rows}
     focals = responses.grouping.labels[1:]
-    return ScaleView(
-        responses,
-        method,
-        flagged=np.array([[(focal, item) in flagged for item in responses.items] for focal in focals], bool),
-        anchor=contrast.anchors.mask[:, kept],
-        anchors_given=contrast.anchors.ending == "given",
-        store=contrast.store,
-    )
+    return np.array([[(focal, item) in places for item in responses.items] for focal in focals], bool)

@@ -9,10 +9,11 @@ from itemlens.analysis.fitting import Calibration, calibrate
 from itemlens.api.analyzing import Specs
 from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working
 from itemlens.errors import InputError
+from itemlens.forks import with_polars
 from itemlens.io.read import item_names, read
 from itemlens.output import AnyPath
 from itemlens.report import provenance
-from itemlens.report.tables import csv_bytes
+from itemlens.report.tables import csv_files
 from itemlens.settings import FitSettings, load
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ class FitResult:
 
         calibration = self._calibration
         with working(calibration.settings.jobs, self._progress):
-            files = {f"{name}.csv": csv_bytes(table) for name, table in calibration.tables().items()}
+            files = with_polars(csv_files, calibration.tables())
             record = provenance.record("fit", self._source, calibration.settings, calibration.notes)
             return save_folder(folder, files | {"report.html": fit_page(calibration, self._source)}, record)
 
@@ -104,5 +105,5 @@ def fit(
     """Fit an item response model by marginal maximum likelihood. The keywords are the flags of `itemlens fit`."""
     chosen = load(FitSettings, config, {"items": items} | settings, "fit")
     with working(chosen.jobs, progress):
-        responses = read(data, chosen)
+        responses = with_polars(read, data, chosen)
         return FitResult(calibrate(responses, chosen), provenance.Source.of(data, responses), is_pandas(data), progress)

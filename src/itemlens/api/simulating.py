@@ -113,7 +113,8 @@ def power(
     sizes = Standard.from_mapping({"people": people, "dif": dif}, "power")
     if not sizes.dif:
         raise InputError("power: dif is 0. Give the DIF to be found, in logits; 0.43 is moderate and 0.64 large.")
-    people, dif = people and sizes.people, dif and abs(sizes.dif)
+    people = people and sizes.people
+    dif = dif and abs(sizes.dif)
     with working(chosen.jobs, progress):
         if data is None:
             if people is None and dif is None:

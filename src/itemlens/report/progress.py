@@ -19,7 +19,9 @@ def is_watched() -> bool:
 
 class _Display:
     def __init__(self) -> None:
-        self.stage, self.done, self.total = "Working", 0, 0
+        self.stage = "Working"
+        self.done = 0
+        self.total = 0
         self.counting_since = time.monotonic(), 0
         self.noticed: set[str] = set()
         self.finished = threading.Event()
@@ -36,7 +38,9 @@ class _Display:
             return
         if stage != self.stage or done < self.done:
             self.counting_since = time.monotonic(), done
-        self.stage, self.done, self.total = stage, done, total
+        self.stage = stage
+        self.done = done
+        self.total = total
 
     def _detail(self) -> str:
         if not self.total:
@@ -44,7 +48,8 @@ class _Display:
         started, first = self.counting_since
         left = (time.monotonic() - started) * (self.total - self.done) / max(self.done - first, 1)
         remaining = f", about {left / 60:.0f} min left" if left > 90 else f", about {left:.0f} s left"
-        return f"{self.done:,} of {self.total:,}" + remaining * (self.done > first and left >= 2)
+        count = f"{self.done:,} of {self.total:,}"
+        return count + remaining if self.done > first and left >= 2 else count
 
     def _bar(self) -> Any:
         from rich.progress_bar import ProgressBar

@@ -114,7 +114,10 @@ def workbook_bytes(tables: Mapping[str, Table]) -> bytes:
     return buffer.getvalue()
 
 
+def csv_files(tables: Mapping[str, Table]) -> dict[str, bytes]:
+    return {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+
+
 def table_files(tables: Mapping[str, Table], notes: Sequence[str]) -> dict[str, bytes]:
     """A CSV file for each table, and a workbook of them all with the notes."""
-    files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
-    return files | {"results.xlsx": workbook_bytes({**tables, "notes": {"note": notes}})}
+    return csv_files(tables) | {"results.xlsx": workbook_bytes({**tables, "notes": {"note": notes}})}

@@ -144,7 +144,8 @@ def analysis_summary(review: Review) -> RenderableType:
 
 def reading_summary(responses: Responses) -> RenderableType:
     answers = responses.answers
-    answered, means = answers.by_item(answers.cell_counts), answers.moments(answers.cell_counts)[0] + responses.lowest
+    answered = answers.by_item(answers.cell_counts)
+    means = answers.moments(answers.cell_counts)[0] + responses.lowest
     items = {
         "item": responses.items,
         "scores": [

@@ -17,7 +17,9 @@ from itemlens.study.summary import by_method, rate, varying_conditions
 _CAPTIONS = {"false_flag_rate": "False-flag rate", "power": "Power", "coverage": "Coverage of 95% intervals"}
 _NOMINAL = {"false_flag_rate": 0.05, "coverage": 0.95}
 _KINDS = {"fair": "fair items", "extra": "fair, on the extra factor", "unfair": "unfair items"}
-_ROWS_A_FIGURE, _MOST_ROWS, _MOST_METHODS = 24, 240, 8
+_ROWS_A_FIGURE = 24
+_MOST_ROWS = 240
+_MOST_METHODS = 8
 _FEWEST_DIFFICULTIES = 10
 
 
@@ -33,7 +35,8 @@ def _pooled(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> tuple[list[str],
 
 @styled()
 def _rates_figure(rows: dict[str, dict[str, tuple[float, float, int]]], methods: list[str], measure: str) -> Plot:
-    labels, top = [short(label, 40) for label in rows], 0.15 + 0.2 * -(-len(methods) // 2)
+    labels = [short(label, 40) for label in rows]
+    top = 0.15 + 0.2 * -(-len(methods) // 2)
     figure, axes = canvas(
         0.6 + top + (0.12 + 0.045 * len(methods)) * max(len(rows), 3), 0.92 * label_inches(labels), top
     )
@@ -74,7 +77,8 @@ def _importance_figure(records: Sequence[Record], method: str) -> Plot:
 
 @styled()
 def _difficulty_figure(records: Sequence[Record], methods: list[str], unfair: bool) -> Plot | None:
-    edges, top = np.linspace(-1.5, 1.5, 7), 0.15 + 0.2 * -(-len(methods) // 2)
+    edges = np.linspace(-1.5, 1.5, 7)
+    top = 0.15 + 0.2 * -(-len(methods) // 2)
     figure, axes = canvas(2.4 + top, top=top)
     handles = {}
     for series, method in enumerate(methods):

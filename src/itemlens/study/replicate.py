@@ -55,9 +55,11 @@ def _rates(rows: list[Row], unfair: dict[str, bool], alpha: float) -> dict[str, 
 def _accuracy(rows: list[Row], data: Simulated, unfair: dict[str, bool], is_logit: bool) -> dict[str, Tally]:
     """Over the unfair items or, where there are none, the fair ones."""
     truth = dict(zip(data.truth["item"], data.truth.get("effect", ()), strict=False))
-    errors, covered = [], []
+    errors = []
+    covered = []
     for row in rows:
-        true, factor = truth.get(row.item, math.nan), _TO_TRUE_SCALE.get(row.effect_scale or "")
+        true = truth.get(row.item, math.nan)
+        factor = _TO_TRUE_SCALE.get(row.effect_scale or "")
         comparable = factor and (is_logit or row.effect_scale != "log odds ratio" or true == 0)
         if (
             factor

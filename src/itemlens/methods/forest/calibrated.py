@@ -24,7 +24,8 @@ _FOLDS = 5
 
 def _ability_scores(responses: Responses, fit: Fit) -> tuple[Array, Array]:
     """A score for each factor, and its (items, factors) weights. A weighted sum moves exactly with each item."""
-    answers, slopes = responses.answers, fit.model.items.slopes(fit.point.vector[fit.model.item_column])
+    answers = responses.answers
+    slopes = fit.model.items.slopes(fit.point.vector[fit.model.item_column])
     # Round numbers keep ties between people, and so the trees, free of rounding error.
     steps = np.round(4 * slopes[:, fit.model.is_target])
     typical = answers.by_item(answers.cell_counts * answers.category_of_cell) / answers.by_item(answers.cell_counts)
@@ -65,11 +66,17 @@ class Forest(ForestMethod):
     def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
         from itemlens.engines.forest import held_out_losses
 
-        answers, seed, (target, classify) = responses.answers, run.seed_for(self.name), target_of(responses)
+        answers = responses.answers
+        seed = run.seed_for(self.name)
+        target, classify = target_of(responses)
         fitted = run.store.converged_fit(responses, self.model(responses, run.store), ~anchor & responses.comparable)
         fit = fitted.fit
-        rows, columns = person_order(responses), item_order(responses)
-        scores, steps = (own[:, : own.shape[1] * self.scores] for own in _ability_scores(responses, fit))
+        rows = person_order(responses)
+        columns = item_order(responses)
+        scores, steps = _ability_scores(responses, fit)
+        if not self.scores:
+            scores = scores[:, :0]
+            steps = steps[:, :0]
         # Each fold is predicted from the next two round a circle, so of any two people at most one influences the
         # other's loss. The people's terms are then uncorrelated, which ordinary out-of-bag losses are not.
         held = held_out_losses(
@@ -88,11 +95,14 @@ class Forest(ForestMethod):
         )
         weights = (1 / np.bincount(target))[target] if classify else np.full(len(target), 1 / target.var())
         weights /= weights.sum() if classify else len(target)
-        fair, place, codes = fitted.fair_probabilities, np.argsort(columns), dense(answers.codes)[rows]
+        fair = fitted.fair_probabilities
+        place = np.argsort(columns)
+        codes = dense(answers.codes)[rows]
         assert fit.point.all_posteriors.size  # built once, before the threads need it
 
         def of_item(item: int) -> tuple[float, float]:
-            answered, count = codes[:, item] > 0, answers.categories[item]
+            answered = codes[:, item] > 0
+            count = answers.categories[item]
             values = np.hstack([fair[answers.cells_of(item)].T, fit.nodes[:, fit.model.items.loads[item]]])
             predicted = fit.point.means_without(item, values)[rows[answered]]
             losses = held.loss_if[:, held.starts[place[item]] :][:, :count][answered]

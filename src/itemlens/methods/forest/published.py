@@ -36,7 +36,8 @@ def _balanced_rows(responses: Responses, order: Array, rng: np.random.Generator)
             for own in responses.covariates.values[order].T
         ]
         stratum = np.unique(np.column_stack(binned), axis=0, return_inverse=True)[1]
-    kept, codes = [], target_of(responses)[0][order]
+    kept = []
+    codes = target_of(responses)[0][order]
     for members in rows_by_label(stratum, stratum.max() + 1):
         by_group = rows_by_label(codes[members], len(responses.grouping.labels))
         kept += [rng.choice(members[own], min(map(len, by_group)), replace=False) for own in by_group]
@@ -146,10 +147,13 @@ class PublishedForest(ForestMethod):
     def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
         from itemlens.engines.forest import shuffle_importance
 
-        seed, (target, classify) = run.seed_for(self.name), target_of(responses)
+        seed = run.seed_for(self.name)
+        target, classify = target_of(responses)
         if self.balance and not classify:
             raise InputError("forest-published:balance=true needs groups, and this variable is continuous.")
-        rng, rows, columns = np.random.default_rng(child_seed(seed, 0)), person_order(responses), item_order(responses)
+        rng = np.random.default_rng(child_seed(seed, 0))
+        rows = person_order(responses)
+        columns = item_order(responses)
         rows = _balanced_rows(responses, rows, rng) if self.balance else rows
         draws = {
             "bernoulli": rng.random(len(rows)).round(),
@@ -170,7 +174,9 @@ class PublishedForest(ForestMethod):
                 repeats=self.repeats,
                 stage="Growing the forest",
             )
-            base, losses, held_out = grown.base_loss, grown.shuffled_loss, grown.out_of_bag
+            base = grown.base_loss
+            losses = grown.shuffled_loss
+            held_out = grown.out_of_bag
         else:
             base, losses, held_out = _with_estimator(
                 self.estimator, features, target[rows], classify, self.repeats, rng
@@ -179,7 +185,8 @@ class PublishedForest(ForestMethod):
         importance = losses / base if base > 0 else losses
         median, low, high = np.quantile(importance, [0.5, (1 - self.level) / 2, (1 + self.level) / 2], axis=1)
         back = np.argsort(columns)
-        findings.flagged[:], findings.statistic[:] = low[back] > high[-1], median[back]
+        findings.flagged[:] = low[back] > high[-1]
+        findings.statistic[:] = median[back]
         findings.add_note(slice(None), NO_P_VALUE)
         findings.extras = {"importance": median[back], "importance_low": low[back], "importance_high": high[back]}
         findings.extras |= {

@@ -17,6 +17,11 @@ NO_P_VALUE = "This rule has no p-value."
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaPlot(PairwiseMethod):
+    """delta = 13 - 4 z(p), for the share p who are right. Centred on the anchors, whose axis has slope b:
+
+    distance = (b delta_reference - delta_focal) / sqrt(b^2 + 1)
+    """
+
     name = "delta-plot"
     title = "Delta plot"
     description = (
@@ -46,6 +51,7 @@ class DeltaPlot(PairwiseMethod):
         findings = Findings.blank(len(anchor), NO_P_VALUE)
         scale = Scale("distance from the axis", self.threshold / 1.5, self.threshold)
         findings.set_effect(distance, np.sqrt(normal**2 @ variances), scale)
-        findings.statistic[:], findings.flagged[:] = np.abs(distance), np.abs(distance) > self.threshold
+        findings.statistic[:] = np.abs(distance)
+        findings.flagged[:] = np.abs(distance) > self.threshold
         findings.extras = {"delta_reference": deltas[0], "delta_focal": deltas[1]}
         return Evidence((findings,))

@@ -99,13 +99,19 @@ class _Results:
 
 
 def _results(problem: _Problem) -> _Results:
-    strata, (booklets, before, after, end) = problem.strata, problem.widths
-    items, size = len(problem.categories), after - before + end - before
-    objectives, terms, base = np.empty((4, items)), np.empty((items, size)), np.empty((items, 2))
-    covariance, separated = np.zeros((items, size, size)), np.zeros(items, bool)
+    strata = problem.strata
+    booklets, before, after, end = problem.widths
+    items = len(problem.categories)
+    size = after - before + end - before
+    objectives = np.empty((4, items))
+    terms = np.empty((items, size))
+    base = np.empty((items, 2))
+    covariance = np.zeros((items, size, size))
+    separated = np.zeros(items, bool)
     influence = np.zeros((items, strata.counts[0, ..., 0].size, strata.counts.shape[-1], size if strata.design else 0))
     for nested in problem.nested():
-        objectives[:, nested.items], separated[nested.items] = [fit.objective for fit in nested.fits], nested.separated
+        objectives[:, nested.items] = [fit.objective for fit in nested.fits]
+        separated[nested.items] = nested.separated
         base[nested.items] = nested.fits[3].coefficients[:, [0, booklets]]
         for fit, own, place in (
             (nested.fits[2], slice(before, after), slice(after - before)),
@@ -142,6 +148,11 @@ def _tests(results: _Results, df: Array, design_df: float) -> list[ChiSquare]:
 
 @dataclass(frozen=True, kw_only=True)
 class Logistic(PairwiseMethod):
+    """logit P(x >= k) = b_0k + b_1 score + b_2 group + b_3 score x group, with a test of b_2 = b_3 = 0.
+
+    Nagelkerke's R^2 = (1 - (L_null / L)^(2/n)) / (1 - L_null^(2/n))
+    """
+
     name = "logistic"
     title = "Logistic regression"
     description = (
@@ -178,7 +189,8 @@ class Logistic(PairwiseMethod):
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
         problem = _Problem.of(pair, self._strata(run.store, pair, anchor))
-        results, findings = _results(problem), Findings.blank(len(anchor))
+        results = _results(problem)
+        findings = Findings.blank(len(anchor))
         overall, uniform, non_uniform = _tests(results, np.ones(len(anchor)), pair.design_df)
         covariance = results.covariance if results.design_covariance is None else results.design_covariance
         se = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
@@ -193,7 +205,8 @@ class Logistic(PairwiseMethod):
         )
         findings.size[:] = [_NAGELKERKE.size(own, 0, p < 0.05) for own, p in zip(change, overall.p, strict=True)]
         score = (np.tile(problem.strata.values, problem.strata.slot_count) - problem.centre) / problem.spread
-        line, sizes = results.terms[:, 1:2] + results.terms[:, 2:] * score, problem.strata.counts.sum(axis=(2, 3))
+        line = results.terms[:, 1:2] + results.terms[:, 2:] * score
+        sizes = problem.strata.counts.sum(axis=(2, 3))
         findings.pattern[:] = shape_of(line, sizes, varies(uniform.p, non_uniform.p)).pattern
         findings.extras = {
             "uniform_statistic": uniform.statistic.copy(),
@@ -210,10 +223,8 @@ class Logistic(PairwiseMethod):
     def across(self, responses: Responses, anchor: Array, run: Run) -> Evidence | None:
         if responses.design is not None:
             return None
-        findings, results = (
-            Findings.blank(len(anchor)),
-            _results(_Problem.of(responses, self._strata(run.store, responses, anchor))),
-        )
+        findings = Findings.blank(len(anchor))
+        results = _results(_Problem.of(responses, self._strata(run.store, responses, anchor)))
         findings.set_test(_tests(results, (responses.answered > 0).sum(axis=0) - 1, np.inf)[0])
         return Evidence((findings,))
 
@@ -221,7 +232,8 @@ class Logistic(PairwiseMethod):
 def _coefficients(results: _Results, covariance: Array, problem: _Problem, pair: Responses) -> dict[str, Array]:
     """The full model in the usual coding: the score as it is, and the group as 0 or 1."""
     unscale = np.array([[1, -problem.centre / problem.spread], [0, 1 / problem.spread]])
-    base, group = (results.base - results.terms[:, 1:] / 2) @ unscale.T, results.terms[:, 1:] @ unscale.T
+    base = (results.base - results.terms[:, 1:] / 2) @ unscale.T
+    group = results.terms[:, 1:] @ unscale.T
     variances = np.diagonal(unscale @ covariance @ unscale.T, axis1=1, axis2=2)
     columns = {"intercept": base[:, 0], "score": base[:, 1]}
     for index, name in enumerate(("group", "interaction")):

@@ -31,6 +31,12 @@ def item_sd(strata: Strata) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class MantelHaenszel(PairwiseMethod):
+    """Over strata, with F the focal group's points and a, b, c, d a fourfold table of n people:
+
+    chi-square = (|sum (F - E F)| - 1/2)^2 / sum Var F
+    delta = -2.35 log(sum (a d / n) / sum (b c / n))
+    """
+
     name = "mh"
     title = "Mantel-Haenszel"
     description = (
@@ -49,8 +55,10 @@ class MantelHaenszel(PairwiseMethod):
     correction: bool = option(True, "Use the continuity correction for binary items.")
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
-        strata, binary = matched(run.store, pair, anchor), pair.is_binary
-        findings, (excess, covariance, test) = Findings.blank(len(anchor)), association(strata)
+        strata = matched(run.store, pair, anchor)
+        binary = pair.is_binary
+        findings = Findings.blank(len(anchor))
+        excess, covariance, test = association(strata)
         findings.set_test(test)
         if self.correction and pair.design is None:
             half_step = pair.answers.top_points * binary / 2
@@ -58,7 +66,8 @@ class MantelHaenszel(PairwiseMethod):
             findings.set_test(chi_square(corrected, test.df))
         if not run.searching:
             odds = common_odds_ratio(strata, binary)
-            effect, se = -DELTA_PER_LOGIT * odds.log, DELTA_PER_LOGIT * odds.se
+            effect = -DELTA_PER_LOGIT * odds.log
+            se = DELTA_PER_LOGIT * odds.se
             findings.extras = {
                 "odds_ratio": np.exp(odds.log),
                 "log_odds_se": odds.se,
@@ -82,6 +91,8 @@ class MantelHaenszel(PairwiseMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class Standardisation(PairwiseMethod):
+    """effect = sum over strata of the focal group's share x (its mean - the reference's) / the item's top score"""
+
     name = "std"
     title = "Standardisation"
     description = (
@@ -97,7 +108,8 @@ class Standardisation(PairwiseMethod):
     matches_on_score = True
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
-        findings, top = Findings.blank(len(anchor)), pair.answers.top_points
+        findings = Findings.blank(len(anchor))
+        top = pair.answers.top_points
         points, se = standardised_difference(matched(run.store, pair, anchor))
         findings.set_test(z_test(points, se, pair.design_df))
         findings.set_effect(points / top, se / top, PROPORTION, pair.design_df)
@@ -108,6 +120,8 @@ class Standardisation(PairwiseMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class BreslowDay(PairwiseMethod):
+    """chi-square = sum over strata of (a - E a)^2 / Var a, for one cell a, under the common odds ratio"""
+
     name = "breslow-day"
     title = "Breslow-Day"
     description = (
@@ -119,7 +133,8 @@ class BreslowDay(PairwiseMethod):
     matches_on_score = True
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
-        strata, findings = matched(run.store, pair, anchor), Findings.blank(len(anchor))
+        strata = matched(run.store, pair, anchor)
+        findings = Findings.blank(len(anchor))
         odds = common_odds_ratio(strata, pair.is_binary)
         test, departure, precision = breslow_day(strata.counts, odds.log)
         findings.set_test(test)

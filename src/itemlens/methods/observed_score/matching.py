@@ -28,15 +28,18 @@ _MOSTLY_PREDICTED_SD = 12
 def matching_notes(responses: Responses) -> tuple[str, ...]:
     if responses.ability is not None:
         return ()
-    within = ("People are matched within booklet, and the booklets are pooled.",) * _by_booklet(responses)
-    unanswered = any(_has_blanks(responses, rows, items) for rows, items in _booklets(responses))
-    rule = "People with unanswered items are matched on the totals that their other answers predict."
-    return within + (rule,) * unanswered
+    notes = []
+    if _by_booklet(responses):
+        notes.append("People are matched within booklet, and the booklets are pooled.")
+    if any(_has_blanks(responses, rows, items) for rows, items in _booklets(responses)):
+        notes.append("People with unanswered items are matched on the totals that their other answers predict.")
+    return tuple(notes)
 
 
 def _by_booklet(responses: Responses) -> bool:
     """Booklets can be strata unless groups got different ones; predicted totals then match people across them."""
-    forms, grouping = responses.forms, responses.grouping
+    forms = responses.forms
+    grouping = responses.grouping
     if forms is None:
         return False
     sizes = (grouping.indicator.T @ spread_over(forms.codes, 1.0, len(forms.items))).toarray()
@@ -66,7 +69,8 @@ def _has_blanks(responses: Responses, rows: Array, items: Array) -> bool:
 
 def _predicted(responses: Responses, fit: Fit, rows: Array, counted: Array) -> tuple[Array, Array]:
     """The mean and variance of the points that these people would have got on the counted items that they left."""
-    answers, point = responses.answers, fit.point
+    answers = responses.answers
+    point = fit.point
     probabilities = np.exp(point.table[:, : len(answers.points)]).transpose(0, 2, 1)
     item_moments = np.stack(answers.moments(probabilities), axis=1).transpose(0, 3, 1, 2) * counted[:, None, None]
     mean, variance = np.empty((2, len(rows)))
@@ -129,7 +133,8 @@ def _total_shares(
 
 def _membership(levels: sparse.csr_array, groups: sparse.csr_array) -> sparse.csr_array:
     """Each person's shares of level x group."""
-    people, per_person = levels.shape[0], groups.nnz // groups.shape[0]
+    people = levels.shape[0]
+    per_person = groups.nnz // groups.shape[0]
     if levels.nnz > people:
         levels.eliminate_zeros()
     if levels.nnz == groups.nnz == people:
@@ -148,9 +153,20 @@ def _scales(responses: Responses) -> Iterator[tuple[Array, Array]]:
         yield patterns == pattern, patterns & pattern > 0
 
 
+def _levels(totals: list[Array], reach: int) -> Array:
+    """The scores of the table: all or, if they outnumber the people, those within an item's reach of a total."""
+    count = 1 + max(int(own.max()) for own in totals) + reach
+    if count <= sum(map(len, totals)):
+        return np.arange(count)
+    found = np.unique(np.concatenate([own.ravel() for own in totals]))
+    return np.unique(np.maximum(found[:, None] + np.arange(-reach, reach + 1), 0))
+
+
 def _by_score(store: Store, responses: Responses, anchor: Array, with_item: bool) -> Strata:
-    answers, groups = responses.answers, responses.grouping.support[0]
-    unit, drafts = max(int(np.gcd.reduce(answers.points)), 1), []
+    answers = responses.answers
+    groups = responses.grouping.support[0]
+    unit = max(int(np.gcd.reduce(answers.points)), 1)
+    drafts = []
     for rows, held in _booklets(responses):
         for studied, related in _scales(responses):
             # A booklet with no anchor left is matched on all of its items, which beats no matching.
@@ -159,21 +175,25 @@ def _by_score(store: Store, responses: Responses, anchor: Array, with_item: bool
                 drafts.append(
                     (rows, studied & held, counted, *_total_shares(store, responses, anchor, rows, counted, unit))
                 )
-    levels = 1 + max(int(totals.max()) for _, _, _, totals, _, _ in drafts) + int(answers.top_points.max()) // unit
+    levels = _levels([totals for _, _, _, totals, _, _ in drafts], int(answers.top_points.max()) // unit)
+    is_every_score = levels[-1] < len(levels)
     parts = []
     for rows, studied, counted, totals, shares, is_exact in drafts:
         own = _of(responses, rows, studied)
-        sign = (int(with_item) - counted[studied]) * is_exact
+        sign = int(with_item) - counted[studied] if is_exact else np.zeros(own.items, int)
         own_groups = groups if len(rows) == responses.people else groups[rows]
-        membership = _membership(spread_over(totals, shares, levels), own_groups)
+        level = totals if is_every_score else np.searchsorted(levels, totals)
+        membership = _membership(spread_over(level, shares, len(levels)), own_groups)
         shift = sign[own.item_of_cell] * own.points // unit
         parts.append(Part(rows, np.flatnonzero(studied), own, membership, shift, counted[studied]))
-    return Strata(parts, np.arange(levels) * unit, groups.shape[1], answers.padded(answers.points), responses.design)
+    return Strata(parts, levels * unit, groups.shape[1], answers.padded(answers.points), responses.design)
 
 
 def by_value(responses: Responses, values: Array, levels: sparse.csr_array) -> Strata:
-    answers, groups = responses.answers, responses.grouping.support[0]
-    rows, items = np.arange(responses.people), np.arange(answers.items)
+    answers = responses.answers
+    groups = responses.grouping.support[0]
+    rows = np.arange(responses.people)
+    items = np.arange(answers.items)
     part = Part(rows, items, answers, _membership(levels, groups), np.zeros_like(answers.points), items < 0)
     return Strata([part], values, groups.shape[1], answers.padded(answers.points), responses.design)
 
@@ -194,7 +214,8 @@ def quantile_strata(people: int) -> int:
 def _by_quantile(responses: Responses) -> Strata:
     ability = responses.ability
     assert ability is not None
-    distinct, count = np.unique(ability), quantile_strata(responses.people)
+    distinct = np.unique(ability)
+    count = quantile_strata(responses.people)
     edges = distinct[1:] if len(distinct) <= count else np.unique(np.quantile(ability, np.arange(1, count) / count))
     level = np.searchsorted(edges, ability, side="right")
     return by_value(responses, np.arange(len(edges) + 1), spread_over(level, 1.0, len(edges) + 1))

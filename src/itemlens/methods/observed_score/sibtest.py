@@ -31,10 +31,12 @@ class _Corrected(NamedTuple):
 
 def _anchor_variances(strata: Strata, item_variance: Array) -> tuple[Array, Array]:
     """For each item and booklet: how many anchors make its rest score, and the sum of their variances by group."""
-    count, total = np.zeros(item_variance.shape[:2]), np.zeros_like(item_variance)
+    count = np.zeros(item_variance.shape[:2])
+    total = np.zeros_like(item_variance)
     for part, slots in zip(strata.parts, strata.slots, strict=True):
         own = item_variance[part.items, slots] * part.anchor[:, None]
-        count[part.items, slots], total[part.items, slots] = part.anchor.sum() - part.anchor, own.sum(axis=0) - own
+        count[part.items, slots] = part.anchor.sum() - part.anchor
+        total[part.items, slots] = own.sum(axis=0) - own
     return count[..., None], total
 
 
@@ -44,14 +46,21 @@ def _neighbours(present: Array) -> tuple[Array, Array]:
     position = np.arange(size)
     below = np.maximum.accumulate(np.where(present, position, -1), axis=-1)
     above = np.minimum.accumulate(np.where(present, position, size)[..., ::-1], axis=-1)[..., ::-1]
-    below, above = np.roll(below, 1, axis=-1), np.roll(above, -1, axis=-1)
+    below = np.roll(below, 1, axis=-1)
+    above = np.roll(above, -1, axis=-1)
     return np.where((below < 0) | (position == 0), position, below), np.where(
         (above == size) | (position == size - 1), position, above
     )
 
 
 def _corrected(strata: Strata) -> _Corrected:
-    items, score = len(strata.points), strata.values
+    """Move each group's item mean at rest score s to the true score that lies between the groups':
+
+    true score V = the group's mean of s + alpha (s - that mean)
+    adjusted mean = mean + (its slope on V) (the groups' average V - V)
+    """
+    items = len(strata.points)
+    score = strata.values
     counts = strata.counts.reshape(items, strata.slot_count, len(score), 2, -1).transpose(0, 1, 3, 2, 4)
     people, mean, variance = score_moments(counts, strata.points[:, None, None, None])
     _, score_mean, score_variance = score_moments(people, score)
@@ -77,6 +86,8 @@ def _corrected(strata: Strata) -> _Corrected:
 
 @dataclass(frozen=True, kw_only=True)
 class Sibtest(PairwiseMethod):
+    """beta = sum over rest scores of their share of people x the difference in adjusted means"""
+
     name = "sibtest"
     title = "SIBTEST"
     description = (
@@ -95,11 +106,9 @@ class Sibtest(PairwiseMethod):
     crossing: bool = option(False, "Decide by the crossing test. Its columns are reported either way.")
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
-        strata, findings, top = (
-            matched(run.store, pair, anchor, with_item=False),
-            Findings.blank(len(anchor)),
-            pair.answers.top_points,
-        )
+        strata = matched(run.store, pair, anchor, with_item=False)
+        findings = Findings.blank(len(anchor))
+        top = pair.answers.top_points
         difference, variance, weight = (values.reshape(len(anchor), -1) for values in _corrected(strata))
 
         def over(side: Array | bool) -> tuple[Array, Array]:

@@ -46,8 +46,11 @@ class SeparableForest(SeparableMethod):
     def separate(self, studied: Studied) -> Separated:
         from itemlens.engines.forest import causal_forest, regression_forest
 
-        setting, outcome = studied.setting, studied.points[studied.category].astype(float)
-        predictors, group, few = _predictors(setting), setting.is_focal.astype(float), max(self.trees // 4, 50)
+        setting = studied.setting
+        outcome = studied.points[studied.category].astype(float)
+        predictors = _predictors(setting)
+        group = setting.is_focal.astype(float)
+        few = max(self.trees // 4, 50)
         if few not in setting.propensities:
             setting.propensities[few] = regression_forest(predictors, group, seed=setting.seed, trees=few)
         floor = SMALLEST_PROPENSITY * min(group.mean(), 1 - group.mean())
@@ -60,12 +63,15 @@ class SeparableForest(SeparableMethod):
         scores = tau + surprise / (propensity * (1 - propensity)) * (outcome - expected - surprise * tau)
 
         line = linear_projection(scores, setting.ability)
-        statistic, (intercept_se, slope_se) = quadratic_test(*line).statistic / 2, np.sqrt(np.diag(line.covariance))
-        grid, at_mean = setting.grid(self.reach, 0.25), np.array([1, setting.ability.mean()])
+        statistic = quadratic_test(*line).statistic / 2
+        intercept_se, slope_se = np.sqrt(np.diag(line.covariance))
+        grid = setting.grid(self.reach, 0.25)
+        at_mean = np.array([1, setting.ability.mean()])
         effect, margin = simultaneous_band(
             np.column_stack([np.ones_like(grid), grid]), line, child_seed(studied.seed, 2)
         )
-        mean, mean_variance = at_mean @ line.estimate, at_mean @ line.covariance @ at_mean
+        mean = at_mean @ line.estimate
+        mean_variance = at_mean @ line.covariance @ at_mean
         uniform = quadratic_test(np.array([mean]), np.array([[mean_variance]]))
         return Separated(
             ChiSquare(statistic, np.array(2.0), fdtrc(2, len(scores) - 2, statistic)),
@@ -115,8 +121,10 @@ class SeparableBart(SeparableMethod):
     def separate(self, studied: Studied) -> Separated:
         from itemlens.engines.bart import BartSettings, fit_effect, fit_probability
 
-        setting, sampler = studied.setting, BartSettings(self.trees, self.chains, self.draws, self.burn_in, self.k)
-        group, grid = setting.is_focal.astype(float), setting.grid(self.reach, 0.5)
+        setting = studied.setting
+        sampler = BartSettings(self.trees, self.chains, self.draws, self.burn_in, self.k)
+        group = setting.is_focal.astype(float)
+        grid = setting.grid(self.reach, 0.5)
         if self.propensity and sampler not in setting.propensities:
             setting.propensities[sampler] = fit_probability(
                 group, _predictors(setting), seed=setting.seed, settings=sampler
@@ -136,14 +144,14 @@ class SeparableBart(SeparableMethod):
             settings=sampler,
             stage="Sampling chains",
         )
-        draws, mass = sampled.draws.reshape(-1, len(grid)) * np.ptp(studied.points), weights.sum(axis=0) / weights.sum()
-        p, average = _two_sided(draws), draws @ mass
+        draws = sampled.draws.reshape(-1, len(grid)) * np.ptp(studied.points)
+        mass = weights.sum(axis=0) / weights.sum()
+        p = _two_sided(draws)
+        average = draws @ mass
         trend = draws @ (mass * (grid - mass @ grid))
-        q, (low, high), worst = (
-            adjust_p_values(p, "bh"),
-            np.quantile(draws, [0.025, 0.975], axis=0),
-            np.fmax.reduce(sampled.rhat),
-        )
+        q = adjust_p_values(p, "bh")
+        low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+        worst = np.fmax.reduce(sampled.rhat)
         curve = {
             "ability": grid,
             "effect": draws.mean(axis=0),

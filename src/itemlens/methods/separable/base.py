@@ -86,7 +86,8 @@ class SeparableMethod(PairwiseMethod):
     def separate(self, studied: Studied) -> Separated: ...
 
     def _setting(self, pair: Responses, anchor: Array, item: int, run: Run) -> Setting:
-        answered, without = pair.answers.category(item) >= 0, item if anchor[item] and pair.ability is None else None
+        answered = pair.answers.category(item) >= 0
+        without = item if anchor[item] and pair.ability is None else None
         if np.bincount(pair.grouping.codes[answered], minlength=2).min() < _FEWEST_TO_FIT:
             raise FitError(f"Fewer than {_FEWEST_TO_FIT} people in a group answered this item.")
         if without is not None or (pair.forms is None and not answered.all()):
@@ -101,7 +102,8 @@ class SeparableMethod(PairwiseMethod):
                 raise FitError("Where the groups overlap, everyone gave the same answer.")
         except FitError as error:
             return str(error)
-        name, points = pair.items[item], pair.answers.points[pair.answers.cells_of(item)][chosen]
+        name = pair.items[item]
+        points = pair.answers.points[pair.answers.cells_of(item)][chosen]
         return self.separate(Studied(name, setting, category, points, run.seed_for(self.name, name))), setting.checks()
 
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
@@ -118,7 +120,9 @@ class SeparableMethod(PairwiseMethod):
 
         findings = Findings.blank(len(anchor))
         findings.add_note(measuring, "Given as an anchor, and used to measure ability.")
-        curves, tables, checks = [], [], []
+        curves = []
+        tables = []
+        checks = []
         for item, result in zip(items, results, strict=True):
             if isinstance(result, str):
                 findings.note[item] = result

@@ -35,7 +35,8 @@ class Separable(SeparableMethod):
         return self.estimand
 
     def separate(self, studied: Studied) -> Separated:
-        setting, adjustment = studied.setting, studied.setting.adjustment
+        setting = studied.setting
+        adjustment = studied.setting.adjustment
         scores, covariance = adjustment.null_scores(studied.category, studied.points)
         uniform, overall = (quadratic_test(scores[:size], covariance[:size, :size]) for size in (1, _TESTED_TERMS))
         p = uniform_or_any(uniform.p, overall.p)

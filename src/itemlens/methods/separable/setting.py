@@ -29,7 +29,8 @@ def check_covariates(pair: Responses) -> None:
     """Name a covariate that by itself tells everyone's group."""
     if pair.covariates is None:
         return
-    is_focal, sources = pair.grouping.codes == 1, np.array(pair.covariates.sources)
+    is_focal = pair.grouping.codes == 1
+    sources = np.array(pair.covariates.sources)
     for source in dict.fromkeys(pair.covariates.sources):
         own = pair.covariates.values[:, sources == source]
         apart = (own[is_focal].min(axis=0) > own[~is_focal].max(axis=0)) | (
@@ -153,7 +154,8 @@ def setting_for(pair: Responses, anchor: Array, without: int | None, answered: A
     if pair.ability is None:
         nodes, chances = _posterior_nodes(run.store, pair, anchor, without)
     else:
-        nodes, chances = pair.ability[:, None], np.ones((pair.people, 1))
+        nodes = pair.ability[:, None]
+        chances = np.ones((pair.people, 1))
     centre = (chances * nodes).sum() / pair.people
     spread = np.sqrt((chances * (nodes - centre) ** 2).sum() / pair.people)
     seed = run.seed_for("separable")
@@ -174,7 +176,8 @@ def setting_for(pair: Responses, anchor: Array, without: int | None, answered: A
         return Setting(rows, adjustment, covariates[rows], *scale, left_out, child_seed(seed, 1))
 
     everyone = among(order[answered[order]], 0)
-    propensity, share = everyone.adjustment.mean(everyone.adjustment.propensity), everyone.is_focal.mean()
+    propensity = everyone.adjustment.mean(everyone.adjustment.propensity)
+    share = everyone.is_focal.mean()
     # A small group is rare everywhere; what counts is being far rarer than it is overall.
     shared = (propensity > SMALLEST_PROPENSITY * min(2 * share, 1)) & (
         1 - propensity > SMALLEST_PROPENSITY * min(2 - 2 * share, 1)
