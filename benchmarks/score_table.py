@@ -20,7 +20,9 @@ def against_the_truth(seed, people, gap):
     )
 
 
-print("| People | True gap | True points | Mean `score_difference` | Coverage | Mean `gap_without_flagged` | Coverage |")
+print(
+    "| People | True gap | True points | Mean `score_difference` | Coverage | Mean `gap_without_flagged` | Coverage |"
+)
 print("|---|---|---|---|---|---|---|")
 for people in (500, 2000, 20_000):
     for gap in (0.5, 1):

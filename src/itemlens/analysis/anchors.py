@@ -7,8 +7,9 @@ import numpy as np
 
 from itemlens.data.evidence import Evidence, Findings
 from itemlens.data.responses import Responses
-from itemlens.engines.anchor_selection import fewest_anchors
+from itemlens.data.scales import scales_of
 from itemlens.engines.arrays import Array
+from itemlens.errors import counted
 from itemlens.methods.base import Method, Run
 from itemlens.models.gross_dif import gross_dif
 
@@ -26,62 +27,78 @@ class Anchors:
     notes: tuple[str, ...] = ()
 
 
+def fewest_anchors(items: int) -> int:
+    """Purification stops at a fifth of a scale's items, and at two."""
+    return min(max(2, -(-items // 5)), items)
+
+
 def _unflagged(findings: Findings, alpha: float) -> Array:
     return ~((findings.p < alpha) | findings.flagged.astype(bool))
 
 
-def _next_mask(evidence: Evidence, eligible: Array, alpha: float) -> tuple[Array, bool]:
-    """The items that look fair, topped up with the least suspect where too few do; and whether that was needed."""
+def _next_mask(evidence: Evidence, eligible: Array, scales: list[Array], alpha: float) -> Array:
+    """The items that look fair, topped up in each scale with the least suspect where too few do."""
     proposed = evidence.anchor
-    mask = eligible & (
-        np.array([_unflagged(own, alpha) for own in evidence.comparisons]) if proposed is None else proposed
-    )
-    topped_up = False
+    if proposed is None:
+        proposed = np.array([_unflagged(findings, alpha) for findings in evidence.comparisons])
+    mask = eligible & proposed
     for row, allowed, findings in zip(mask, eligible, evidence.comparisons, strict=True):
-        if (short := fewest_anchors(allowed.sum()) - row.sum()) > 0:
-            suspicion = np.nan_to_num(
-                np.where(np.isnan(findings.statistic), np.abs(findings.effect), findings.statistic)
+        for scale in scales:
+            if (short := fewest_anchors((allowed & scale).sum()) - (row & scale).sum()) > 0:
+                suspicion = np.where(np.isnan(findings.statistic), np.abs(findings.effect), findings.statistic)
+                spare = np.where(allowed & scale & ~row, np.nan_to_num(suspicion), np.inf)
+                row[np.argsort(spare, kind="stable")[:short]] = True
+    return mask
+
+
+def _without_cycles(mask: Array, history: list[Array], eligible: Array, has_cycled: Array) -> None:
+    """Of the sets in a cycle, keep the items that are in them all, if they are enough. That comparison then rests."""
+    mask[has_cycled] = history[-1][has_cycled]
+    for comparison, row in enumerate(mask):
+        repeats = [index for index, earlier in enumerate(history) if (earlier[comparison] == row).all()]
+        if repeats and repeats[-1] < len(history) - 1:
+            always = np.all([earlier[comparison] for earlier in history[repeats[-1] :]], axis=0)
+            if always.sum() >= fewest_anchors(eligible[comparison].sum()):
+                row[:] = always
+            has_cycled[comparison] = True
+
+
+def _doubts(mask: Array, eligible: Array, scales: dict[str, Array]) -> tuple[str, ...]:
+    doubts = []
+    for name, scale in scales.items():
+        left_out = (eligible & ~mask & scale).sum(axis=1)
+        if ((left_out >= (eligible & scale).sum(axis=1) // 2) & (left_out > 1)).any():
+            doubts.append(
+                f"Half of the items or more{f' of {name}' if len(scales) > 1 else ''} may differ between the groups, "
+                "if only a little, so it is uncertain which are the fair ones. Give any that you know as --anchor."
             )
-            row[np.argsort(np.where(allowed & ~row, suspicion, np.inf), kind="stable")[:short]] = True
-            topped_up = True
-    return mask, topped_up
+    return tuple(doubts)
 
 
 def search(finder: Method, responses: Responses, run: Run, excluded: Array) -> Anchors:
     """`excluded` items never anchor, unless too few others are left."""
+    scales = scales_of(responses)
     comparable = responses.comparable
     eligible = np.where((comparable & ~excluded).sum(axis=1, keepdims=True) >= 2, comparable & ~excluded, comparable)
     start = eligible & ~run.store.get(gross_dif, responses)
     history = [np.where(start.sum(axis=1, keepdims=True) >= 2, start, eligible)]
-    cycled, searching = np.zeros(len(eligible), bool), replace(run, searching=True)
+    has_cycled = np.zeros(len(eligible), bool)
+    searching = replace(run, searching=True)
     ending: Ending = "stopped"
     while True:
         evidence = finder.test(responses, history[-1], searching)
-        mask, topped_up = _next_mask(evidence, eligible, run.alpha)
-        mask[cycled] = history[-1][cycled]
-        for comparison, row in enumerate(mask):
-            repeats = [index for index, earlier in enumerate(history) if (earlier[comparison] == row).all()]
-            if repeats and repeats[-1] < len(history) - 1:
-                # Of the sets in a cycle, keep the items that are in them all, if they are enough.
-                always = np.all([earlier[comparison] for earlier in history[repeats[-1] :]], axis=0)
-                row[:] = always if always.sum() >= fewest_anchors(eligible[comparison].sum()) else row
-                cycled[comparison] = True
+        mask = _next_mask(evidence, eligible, list(scales.values()), run.alpha)
+        _without_cycles(mask, history, eligible, has_cycled)
         if (mask == history[-1]).all():
-            ending = "cycled" if cycled.any() else "settled"
+            ending = "cycled" if has_cycled.any() else "settled"
         if ending != "stopped" or len(history) == MOST_ROUNDS:
             break
         history.append(mask)
-    notes = evidence.anchor_notes
-    if topped_up or (2 * history[-1].sum(axis=1) <= eligible.sum(axis=1)).any():
-        notes += (
-            "Half of the items or more differ between the groups, so it is uncertain which of them are the fair ones. "
-            "If you know some to be fair, give them as --anchor.",
-        )
-    return Anchors(history[-1], ending, tuple(history), notes)
+    return Anchors(history[-1], ending, tuple(history), evidence.anchor_notes + _doubts(history[-1], eligible, scales))
 
 
 def describe(anchors: Anchors) -> str:
-    rounds = f"{len(anchors.history)} round{'s' * (len(anchors.history) != 1)}"
+    rounds = counted(len(anchors.history), "round")
     return {
         "given": "given by the user",
         "all items": "all items, without purification",

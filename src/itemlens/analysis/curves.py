@@ -184,11 +184,13 @@ def _along(effects: Effects, wanted: _Series) -> _Estimated:
     places, normal_scores = _normal_scores(position, everyone)
     along = np.interp(_ABILITY, normal_scores, places) - centre @ direction
     ability = centre + along[:, None] * direction
-    expected, derivatives = fit.model.items.expected(effects.parameters, ability, answers.points)
+    expected, derivatives = fitted.expected_scores(effects.parameters, ability)
 
     order = np.argsort(position, kind="stable")
     mixing = fitted.mixing / np.maximum(fit.sample.group_weights, 1e-9)
-    counts = np.maximum(np.tensordot(mixing, fit.point.counts[:, : len(answers.points)], 1), 0)
+    counts = np.maximum(
+        np.tensordot(mixing, fit.by_ability(fit.point.counts[:, : len(answers.points)]).sum(axis=-1), 1), 0
+    )
     observed = _observed_points(
         answers.by_item(counts, 1)[wanted][..., order],
         answers.by_item(counts * answers.points[:, None], 1)[wanted][..., order],

@@ -56,6 +56,8 @@ class Row:
     effective_people: float = 0
     """In the smaller group, allowing for unequal weights."""
     too_few: bool = False
+    referred_with: str | None = None
+    """The testlet with which the item goes to review, whatever its own size."""
 
     @property
     def magnitude(self) -> float:
@@ -91,7 +93,7 @@ def fill(rows: Sequence[Row], findings: Findings, items: Array, point: float) ->
     numbers = {name: getattr(findings, name) for name in ("effect", "se", "ci_low", "ci_high", "statistic", "df", "p")}
     numbers |= {"unsigned_effect": findings.unsigned, "points": point * findings.points}
     columns = {name: _numbers(values[items]) for name, values in numbers.items()}
-    columns |= {name: getattr(findings, name)[items].tolist() for name in ("scale", "size", "pattern")}
+    columns |= {name: getattr(findings, name)[items].tolist() for name in ("scale", "size", "pattern", "referred_with")}
     columns["flagged"] = findings.flagged[items].astype(bool).tolist()
     columns["effect_scale"] = [scale and scale.name for scale in columns["scale"]]
     for name, values in columns.items():
@@ -116,6 +118,9 @@ def _decide(row: Row) -> None:
         is_weighted = row.effective_people < fewest - 0.5
         dominated = f"a few weights are so large that one group counts as {row.effective_people:.0f}"
         row.add_note(f"Too few people: {dominated if is_weighted else f'{fewest} in the smaller group'}.")
+    elif row.flagged and row.referred_with:
+        row.decision = REVIEW
+        row.add_note(f"The groups differ on {row.referred_with} as a whole.")
     elif row.flagged:
         row.decision = PASS if row.size == SIZES[0] else REVIEW
     else:

@@ -13,9 +13,10 @@ from itemlens.analysis.dtf import Impact, scale_impacts
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.overview import quality_of, score_distribution
 from itemlens.analysis.review import DataFacts, Groups, MethodFacts, MethodReview, Review, ScaleReview, VariableReview
-from itemlens.analysis.scales import ScaleView, scale_views, scales_of
+from itemlens.analysis.scales import ScaleView, scale_views
 from itemlens.data.evidence import Table, stacked
 from itemlens.data.responses import Responses
+from itemlens.data.scales import scales_of
 from itemlens.errors import FitError
 from itemlens.parallel import announce
 from itemlens.settings import Settings

@@ -11,8 +11,9 @@ from itemlens.analysis.dtf_table import table_cost
 from itemlens.analysis.intervals import Interval
 from itemlens.analysis.outcomes import VariableOutcome
 from itemlens.analysis.pass_rates import PassMark, PassRate
-from itemlens.analysis.scales import ScaleView, exposure_of, scale_views, scales_of
+from itemlens.analysis.scales import ScaleView, exposure_of, scale_views
 from itemlens.data.evidence import Table
+from itemlens.data.scales import scales_of
 from itemlens.errors import FitError
 
 

@@ -1,18 +1,25 @@
-"""What flagged items cost, from the item response model in which they are free."""
+"""What flagged items cost, from the item response model that tested them.
+
+A flagged item that anchors counts by its one-step estimate, as in its row.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from itemlens.analysis.intervals import Cost, Interval, allowing_for_missed_items
+from itemlens.data.evidence import Findings
 from itemlens.engines.answers import Answers
 from itemlens.engines.arrays import Array
 from itemlens.engines.dtf_posterior import Shifts
-from itemlens.models.effects import Effects, overlap
+from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 
+_BLUR = 0.3
+"""Of the SD of the difference between two people: about the spacing of the nodes."""
 _SIDES = np.array([[-1], [1]])
 """Focal less reference."""
 
@@ -21,18 +28,20 @@ class _Quantity(NamedTuple):
     value: float
     gradient: Array
     """In the model's vector."""
+    further_variance: float = 0.0
+    """From the one-step estimates of anchors, which the vector does not hold."""
 
     def interval(self, fitted: FittedModel) -> Interval:
         """By the delta method."""
         if not self.gradient.any():
             return Interval(0.0)
-        variance = fitted.covariance.variances(self.gradient[:, None])[0]
+        variance = fitted.covariance.variances(self.gradient[:, None])[0] + self.further_variance
         return Interval.around(self.value, variance, fitted.responses.design_df)
 
 
-def expected_scores(fitted: FittedModel) -> tuple[Array, Array]:
+def expected_scores(effects: Effects) -> tuple[Array, Array]:
     """At the nodes: (labels, items, nodes) scores, and their (labels, item parameters, nodes) derivatives."""
-    return fitted.fit.model.items.expected(fitted.parameters, fitted.fit.nodes, fitted.responses.answers.points)
+    return effects.fitted.expected_scores(effects.parameters, effects.fit.nodes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,32 +55,26 @@ class ModelCosts:
 
     @cached_property
     def _expected(self) -> tuple[Array, Array]:
-        return expected_scores(self.fitted)
+        return expected_scores(self.effects)
 
-    def _weights(self, focal: int) -> Array:
-        """(nodes,) the abilities over which a difference is averaged."""
-        grouping = self.fitted.responses.grouping
-        densities = self.fitted.densities
-        return densities[focal] if grouping.values is None else overlap(densities, grouping.sizes)
-
-    def _total(self, focal: int, counted: Array) -> _Quantity:
+    def _total(self, focal: int, findings: Findings, counted: Array) -> _Quantity:
         """sum_j counted_j E_focal[T_focal,j(theta) - T_reference,j(theta)], where T is the expected item score."""
         fitted = self.fitted
         scores, derivatives = self._expected
         pair = [0, focal]
-        weights = self._weights(focal)
+        weights = self.effects.focal_weights(focal - 1)
         by_parameter = np.zeros_like(fitted.parameters)
         by_parameter[pair] = _SIDES * (derivatives[pair] @ weights) * counted[fitted.fit.model.items.item_of]
         by_node = np.zeros_like(fitted.densities)
         by_node[focal] = counted @ (scores[focal] - scores[0])
         gradient = fitted.through_items(by_parameter) + fitted.through_densities(by_node)
-        return _Quantity(by_node[focal] @ weights, gradient)
+        of_anchors = (counted * findings.points_se)[~fitted.fit.free[focal - 1] & (counted != 0)]
+        return _Quantity(by_node[focal] @ weights, gradient, of_anchors @ of_anchors)
 
-    def _score_difference(self, focal: int, flagged: Array, vouched: Array) -> Interval:
+    def _score_difference(self, focal: int, findings: Findings, flagged: Array, vouched: Array) -> Interval:
         fit = self.fitted.fit
-        findings = self.effects.findings(focal - 1)
         by_intercept = self._expected[1][[0, focal]].mean(axis=0)[fit.model.items.first[:-1]]
-        worth = self.exposure * (by_intercept @ self._weights(focal))
+        worth = self.exposure * (by_intercept @ self.effects.focal_weights(focal - 1))
         shifts = Shifts(
             findings.shift,
             findings.shift_se,
@@ -81,38 +84,53 @@ class ModelCosts:
             worth=worth,
         )
         beyond_shift = np.maximum((self.exposure * findings.points_se) ** 2 - (worth * findings.shift_se) ** 2, 0)
-        plain = self._total(focal, flagged * self.exposure).interval(self.fitted)
+        plain = self._total(focal, findings, flagged * self.exposure).interval(self.fitted)
         factor = self.fitted.responses.loads.argmax(axis=1)
         return allowing_for_missed_items(plain, shifts, flagged, flagged * beyond_shift, factor)
 
-    def _gaps(self, focal: int, flagged: Array) -> tuple[_Quantity, _Quantity]:
-        """With and without the flagged items, whose points are read as ability, as a total score would read them.
+    def _gap(self, focal: int) -> _Quantity:
+        """sqrt(2) x the normal score of A, the chance that a focal person is abler than one of the reference group.
 
-        without = (mean_focal - mean_reference) / SD
-        with = without + the flagged items' points / the points that all items give for one SD
+        For normal groups that is their difference in means over the root of their mean variance. Unlike that ratio it
+        does not depend on how a flexible model has stretched the scale.
         """
         fitted = self.fitted
-        pair = [0, focal]
-        densities = fitted.densities[pair]
+        reference, own = fitted.densities[[0, focal]]
         ability = fitted.fit.nodes @ fitted.direction()
-        means = densities @ ability
-        centred = ability - means[:, None]
-        sd = np.sqrt((densities * centred**2).sum() / 2)
-        gap = (means[1] - means[0]) / sd
+        # Two people at one node are told apart by a little noise, which is then taken out of the spread again.
+        centred = ability - fitted.densities[[0, focal]] @ ability[:, None]
+        blur = _BLUR * np.sqrt((fitted.densities[[0, focal]] * centred**2).sum())
+        is_abler = ndtr((ability[:, None] - ability) / blur)
+        z = ndtri(np.clip(own @ is_abler @ reference, 1e-12, 1 - 1e-12))
+        stretch = np.sqrt(2 * (1 + _BLUR**2))
         by_node = np.zeros_like(fitted.densities)
-        by_node[pair] = _SIDES * ability / sd - gap * centred**2 / (4 * sd**2)
-        without = _Quantity(gap, fitted.through_densities(by_node))
+        by_node[0] = own @ is_abler
+        by_node[focal] = is_abler @ reference
+        by_chance = stretch * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
+        return _Quantity(float(stretch * z), by_chance * fitted.through_densities(by_node))
+
+    def _gap_with_flagged(self, focal: int, findings: Findings, flagged: Array, gap: _Quantity) -> _Quantity:
+        """The flagged items' points read as ability, as a total score would read them:
+
+        with = without + the flagged items' points / the points that all items give for one SD
+        """
+        pair = [0, focal]
+        densities = self.fitted.densities[pair]
+        ability = self.fitted.fit.nodes @ self.fitted.direction()
+        centred = ability - densities @ ability[:, None]
+        sd = np.sqrt((densities * centred**2).sum() / 2)
         points_an_sd = (self._expected[0][pair] @ (densities * centred)[..., None]).mean(axis=0)[:, 0] / sd
         whole = max(self.exposure @ np.abs(points_an_sd), 1e-9)
-        added = self._total(focal, flagged * self.exposure * np.sign(points_an_sd) / whole)
-        return _Quantity(gap + added.value, without.gradient + added.gradient), without
+        added = self._total(focal, findings, flagged * self.exposure * np.sign(points_an_sd) / whole)
+        return _Quantity(gap.value + added.value, gap.gradient + added.gradient, added.further_variance)
 
     def of(self, focal: int, flagged: Array, vouched: Array) -> Cost:
-        scores = self._expected[0]
-        with_flagged, without = self._gaps(focal, flagged)
+        findings = self.effects.findings(focal - 1)
+        without = self._gap(focal)
+        with_flagged = self._gap_with_flagged(focal, findings, flagged, without)
         return Cost(
-            self._score_difference(focal, flagged, vouched),
-            item_points=(scores[focal] - scores[0]) @ self._weights(focal),
+            self._score_difference(focal, findings, flagged, vouched),
+            item_points=findings.points,
             gap_with_flagged=with_flagged.interval(self.fitted),
             gap_without_flagged=without.interval(self.fitted),
         )
@@ -130,19 +148,22 @@ def total_distribution(answers: Answers, probabilities: Array) -> Array:
     return chances
 
 
-def pass_change(fitted: FittedModel, derivatives: Array, label: int, flagged: Array, cut: int) -> Interval:
+def pass_change(effects: Effects, derivatives: Array, label: int, flagged: Array, cut: int) -> Interval:
     """P(total >= cut) with everyone's curves for the flagged items, less that with the group's own."""
+    fitted = effects.fitted
     answers = fitted.responses.answers
     items = fitted.fit.model.items
     density = fitted.densities[label]
-    own = np.exp(items.log_probabilities(fitted.parameters[label], fitted.fit.nodes))
-    fair = np.where(flagged[answers.item_of_cell, None], fitted.fair_probabilities, own)
+    people = fitted.responses.grouping.sizes[:, None] * fitted.densities + 1e-300
+    shares = people / people.sum(axis=0)
+    chances = fitted.probabilities(effects.parameters, fitted.fit.nodes)
+    own = chances[label]
+    fair = np.where(flagged[answers.item_of_cell, None], (chances * shares[:, None]).sum(axis=0), own)
     now = total_distribution(answers, own)
     mended = total_distribution(answers, fair)
     change = (mended[cut:] - now[cut:]).sum(axis=0) @ density
     # A point gained matters only to those who stand at the cut.
     at_cut = density * now[max(cut - 1, 0) : cut + 1].mean(axis=0)
-    people = fitted.responses.grouping.sizes[:, None] * fitted.densities + 1e-300
-    weights = (people / people.sum(axis=0) - np.eye(len(people))[label, :, None]) * at_cut
+    weights = (shares - np.eye(len(shares))[label, :, None]) * at_cut
     by_parameter = (derivatives @ weights[..., None])[..., 0] * flagged[items.item_of]
     return _Quantity(change, fitted.through_items(by_parameter)).interval(fitted)

@@ -9,15 +9,16 @@ import numpy as np
 from itemlens.data.evidence import Table, stacked
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, assembled
-from itemlens.engines.irt.estimate import Fit
 from itemlens.engines.irt.fit_indices import FitIndices, fit_indices
-from itemlens.engines.irt.items import SLOPE
+from itemlens.engines.irt.items import Role
+from itemlens.engines.irt.maximise import Fit
 from itemlens.engines.irt.scores import Scores, eap, map_scores, wle
 from itemlens.errors import FitError, InputError, listing, quoted
 from itemlens.io.read import item_names
+from itemlens.models.booklets import model_notes
 from itemlens.models.fitted import FittedModel
 from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
-from itemlens.models.spec import ModelSpec, model_notes
+from itemlens.models.spec import ModelSpec
 from itemlens.models.store import Store
 from itemlens.settings import FitSettings
 
@@ -54,7 +55,10 @@ class Calibration:
 
     def _parameters_of(self, group: int) -> Table:
         items, factors = self.fit.model.items, self.responses.factors
-        parameters, is_fixed = self.fit.point.local[group, : items.size].copy(), self.is_rasch & (items.role == SLOPE)
+        parameters, is_fixed = (
+            self.fit.point.local[group, : items.size].copy(),
+            self.is_rasch & (items.role == Role.SLOPE),
+        )
         parameters[is_fixed] = 1
         jacobian = self.fit.model.jacobian(self.fit.point.vector)[group * self.fit.model.local_size :][: items.size]
         table: Table = {}
@@ -102,7 +106,7 @@ class Calibration:
         local = model.local(vector)
         unit, values = self._unit(local), {}
         for group, label in enumerate(self.labels):
-            linear, precision = model.normal_density(local[group], np.eye(1 + model.covariates)[:, 1:])
+            linear, precision = model.density.as_normal(local[group], np.eye(1 + model.density.covariates)[:, 1:])
             covariance = np.linalg.inv(precision)
             means, sds = linear @ covariance * unit, np.sqrt(np.diag(covariance))
             for k, factor in enumerate(factors):
@@ -128,16 +132,19 @@ class Calibration:
         those at the covariates' means, and variances are residual."""
         model, vector = self.fit.model, self.fit.point.vector
         values = self._population(vector)
-        slopes = np.unique(model.item_column[(model.items.role == SLOPE) & self.is_rasch])
+        blocks = [
+            block for block in model.table.blocks if block.local.min(initial=model.local_size) >= model.items.size
+        ]
+        names = [block.name for block in blocks] + (["slopes"] if self.is_rasch else [])
         gradients = np.zeros((len(vector), len(values)))
-        for position in [*slopes, *range(model.span["items"].stop, model.span["dif"].start)]:
+        for position in np.concatenate([model.table.positions(name).ravel() for name in names]):
             nudged = self._population(vector + 1e-6 * (np.arange(len(vector)) == position))
             gradients[position] = (np.array([*nudged.values()]) - [*values.values()]) / 1e-6
         se = np.sqrt(self.fitted.covariance.variances(gradients))
-        groups, names = zip(*values, strict=True)
+        groups, parameters = zip(*values, strict=True)
         return {
             "group": groups,
-            "parameter": names,
+            "parameter": parameters,
             "estimate": np.round([*values.values()], 12),
             "se": np.where(se > 1e-7, se, np.nan),
         }

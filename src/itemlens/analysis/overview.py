@@ -8,11 +8,9 @@ from itemlens.analysis.curves import FEWEST_IN_A_POINT
 from itemlens.analysis.scales import ScaleView
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
-from itemlens.engines.irt.scores import eap
-from itemlens.methods.latent.testlets import FEWEST_FOR_A_PAIR, residual_correlations
 from itemlens.models.fitted import FittedModel
+from itemlens.models.residuals import FEWEST_FOR_A_PAIR, MOST_ITEMS_FOR_PAIRS, residuals_of
 
-_MOST_ITEMS_FOR_PAIRS = 600
 _DEPENDENT = 0.2
 """The customary bound on a residual correlation (Yen's Q3)."""
 _DEPENDENT_ERRORS = 3.5
@@ -77,18 +75,19 @@ def quality_of(scale: str, view: ScaleView) -> Quality | None:
 def _model_quality(fitted: FittedModel) -> Quality:
     responses = fitted.responses
     items = responses.items
-    reliability = dict(zip(responses.factors, eap(fitted.fit).reliability.tolist(), strict=False))
-    if len(items) > _MOST_ITEMS_FOR_PAIRS:
+    reliability = dict(zip(responses.factors, fitted.person_scores.reliability.tolist(), strict=False))
+    if len(items) > MOST_ITEMS_FOR_PAIRS:
         return Quality(reliability)
-    together, observed, residuals = residual_correlations(responses, fitted.fit)
+    residuals = residuals_of(fitted.fit)
+    together = residuals.together
     one, other = np.nonzero(np.triu(together >= FEWEST_FOR_A_PAIR, 1))
     if not len(one):
         return Quality(reliability)
     ratio = None
     if together.min() >= FEWEST_FOR_A_PAIR and len(items) > len(reliability):
-        eigenvalues = np.linalg.eigvalsh(observed)[::-1]
+        eigenvalues = np.linalg.eigvalsh(residuals.observed)[::-1]
         ratio = float(eigenvalues[0] / max(eigenvalues[len(reliability)], 1e-9))
-    left = residuals[one, other]
+    left = residuals.left[one, other]
     dependent = np.flatnonzero(left > np.maximum(_DEPENDENT, _DEPENDENT_ERRORS / np.sqrt(together[one, other])))
     pairs = [(items[one[pair]], items[other[pair]], float(left[pair])) for pair in dependent]
     pairs.sort(key=lambda pair: -pair[2])

@@ -58,14 +58,14 @@ class PassMark:
     def _change(self, label: int) -> Interval:
         if not self._flagged.any():
             return Interval(0.0)
-        if self.view.fitted and self.is_whole_test:
-            return pass_change(self.view.fitted, self._derivatives, label, self._flagged, self._cut_in_points)
+        if self.view.effects and self.is_whole_test:
+            return pass_change(self.view.effects, self._derivatives, label, self._flagged, self._cut_in_points)
         return self._shifted(label, self._gain_at_the_cut(label))
 
     @cached_property
     def _derivatives(self) -> Array:
-        assert self.view.fitted is not None
-        return expected_scores(self.view.fitted)[1]
+        assert self.view.effects is not None
+        return expected_scores(self.view.effects)[1]
 
     @cached_property
     def _cut_in_points(self) -> int:

@@ -7,9 +7,10 @@ from itertools import compress
 import numpy as np
 
 from itemlens.analysis.anchors import Anchors, search
-from itemlens.analysis.choosing import choose, parse_methods
+from itemlens.analysis.choosing import DEFAULTS, choose, parse_methods
 from itemlens.analysis.decisions import Row, decide, fill
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
+from itemlens.analysis.recognition import with_recognised_scales
 from itemlens.analysis.screening import Screening, screen, why_not_comparable
 from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings
 from itemlens.data.responses import FEWEST_TO_SHOW, Responses
@@ -172,6 +173,11 @@ def _variable(task: _Task, methods: list[Method], notes: list[str]) -> VariableO
     return VariableOutcome(task.whole, tuple(outcomes), (*task.screening.notes, *notes), task.settings)
 
 
+def _may_split(methods: list[Method], responses: Responses) -> bool:
+    can_all = all(Feature.FACTORS in method.supports for method in methods)
+    return methods[0].recognises_scales and can_all and responses.ability is None
+
+
 def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequence | None = None) -> Analysis:
     if not responses.groupings:
         raise InputError("No grouping column is named. Add --group COLUMN, or --continuous COLUMN for a quantity.")
@@ -179,6 +185,8 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
         _check_cut_score(responses, settings.cut_score)
     asked = parse_methods(settings.method)
     given = item_names(responses).mask(settings.anchor, "--anchor") if settings.anchor else None
+    if not settings.factors and _may_split(asked or parse_methods(DEFAULTS), responses):
+        responses = with_recognised_scales(responses)
     run = Run(seed or np.random.SeedSequence(settings.seed), Store(), settings.alpha, anchors_given=given is not None)
     views = [responses.grouped_by(grouping) for grouping in responses.groupings]
     choices = [choose(asked, view) for view in views]

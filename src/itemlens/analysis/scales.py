@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from itemlens.analysis.decisions import Row
 from itemlens.analysis.outcomes import MethodOutcome
@@ -20,15 +18,6 @@ from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.gross_dif import gross_dif
 from itemlens.models.store import Store
-
-
-def scales_of(responses: Responses) -> dict[str, Array]:
-    """Each scale's (items,) mask. A scale is a factor, or factors that share items."""
-    if len(responses.factors) == 1:
-        return {responses.factors[0]: np.ones(len(responses.items), bool)}
-    count, scale_of_factor = connected_components(responses.loads.T @ responses.loads, directed=False)
-    joined = [scale_of_factor == scale for scale in range(count)]
-    return {" + ".join(compress(responses.factors, own)): responses.loads @ own for own in joined}
 
 
 def exposure_of(responses: Responses) -> Array:
@@ -50,20 +39,20 @@ class ScaleView:
     sizeable: Array
     """Flagged, and more than negligible."""
     anchor: Array
+    has_anchors: bool
     anchors_given: bool
     store: Store
 
     @cached_property
     def fitted(self) -> FittedModel | None:
-        """The model in which the flagged items are free; None where people are matched on what is observed, or no
-        model can be fitted. Items outside the user's anchors are free too, since the user did not vouch for them."""
+        """The model that the tests came from or, for a method without anchors, the one in which the flagged items are
+        free. None where people are matched on what is observed, or no model can be fitted."""
         responses = self.responses
         if self.method.matches_on_score or responses.ability is not None:
             return None
-        unvouched = ~self.anchor if self.anchors_given else self.store.get(gross_dif, responses)
-        free = (self.flagged | unvouched) & responses.comparable
+        free = ~self.anchor if self.has_anchors else self.flagged | self.store.get(gross_dif, responses)
         try:
-            return self.store.converged_fit(responses, self.method.model(responses, self.store), free)
+            return self.method.fit_model(responses, free & responses.comparable, self.store)
         except FitError:
             return None
 
@@ -133,6 +122,7 @@ def scale_views(outcome: MethodOutcome, scale_items: set[str]) -> Iterator[Scale
                 flagged=_mask(responses, flagged),
                 sizeable=_mask(responses, sizeable),
                 anchor=contrast.anchors.mask[:, kept],
+                has_anchors=contrast.anchors.ending not in ("all items", "unused"),
                 anchors_given=contrast.anchors.ending == "given",
                 store=contrast.store,
             )

@@ -80,12 +80,31 @@ class SeparableEffects:
     checks: tuple[Overlap, ...]
 
 
+@dataclass(frozen=True)
+class SharedFactor:
+    """Something that items share besides ability, in one comparison."""
+
+    kind: str
+    name: str
+    items: tuple[str, ...]
+    reference: str
+    focal: str
+    difference: float
+    """Focal less reference, at equal ability."""
+    se: float
+    p: float
+    unit: str
+    differs: bool
+    """Whether the difference is clear and sizeable. A testlet then goes to review as a whole."""
+
+
 @dataclass(frozen=True, eq=False)
 class Blocks:
     """A field for each kind of block."""
 
     importances: tuple[Importance, ...] = ()
     separable_effects: tuple[SeparableEffects, ...] = ()
+    shared_factors: tuple[SharedFactor, ...] = ()
 
     @classmethod
     def joined(cls, parts: "Sequence[Blocks]") -> "Blocks":

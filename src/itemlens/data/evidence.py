@@ -68,6 +68,8 @@ class Findings:
     """The method's own size class, where that does not follow from the effect."""
     pattern: Array
     note: Array
+    referred_with: Array
+    """The name of the item's testlet, if that goes to review as a whole."""
     points: Array
     """The focal group's gain in item points at equal ability, averaged over its people."""
     points_se: Array
@@ -83,13 +85,16 @@ class Findings:
 
     @classmethod
     def blank(cls, items: int, note: str | None = None) -> "Findings":
-        texts = ("scale", "flagged", "size", "pattern", "note")
+        texts = ("scale", "flagged", "size", "pattern", "note", "referred_with")
         columns: dict[str, Any] = {
             name: np.full(items, None) if name in texts else np.full(items, np.nan) for name in _COLUMNS
         }
         columns["note"][:] = note
         tests: dict[str, Any] = {name: ChiSquare(*np.full((3, items), np.nan)) for name in _TESTS}
         return cls(**columns, **tests)
+
+    def copy(self) -> "Findings":
+        return Findings.placed([(np.ones(len(self.p), bool), self)])
 
     def _test_columns(self) -> dict[str, Array]:
         return {f"{name}_{part}": values for name in _TESTS for part, values in getattr(self, name)._asdict().items()}

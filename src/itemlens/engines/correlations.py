@@ -10,19 +10,25 @@ _MOST_ITEMS_TO_ORIENT = 600
 _WEAK = 0.4
 
 
-def pair_moments(answers: Answers, weights: Array) -> tuple[Array, Array, Array]:
-    """(items, items) over the people who answered both: their weight, the mean product of categories, and the
-    correlation."""
+def pair_moments(answers: Answers, weights: Array, values: Array | None = None) -> tuple[Array, Array, Array]:
+    """(items, items) over the people who answered both: their weight, the mean product of the (cells,) values of their
+    answers, and the correlation of those. The values default to the categories."""
+    by_code = np.zeros((answers.items, 1 + answers.categories.max()))
+    by_code[:, 1:] = answers.padded(answers.category_of_cell if values is None else values)
+    offsets = np.arange(answers.items) * by_code.shape[1]
     people, firsts, squares, products = np.zeros((4, answers.items, answers.items))
-    is_complete = not answers.incomplete_items.any()
-    for rows in slices(answers.people, (1 << 20) // answers.items):
-        codes, weight = dense(answers.codes[rows]), weights[rows, None]
-        seen, score = np.ones((len(codes), 1)) if is_complete else 1.0 * (codes > 0), np.maximum(codes - 1.0, 0)
+    for rows in slices(answers.people, (1 << 18) // answers.items):
+        codes = dense(answers.codes[rows])
+        weight = weights[rows, None]
+        seen = 1.0 * (codes > 0) if answers.incomplete_items.any() else np.ones((len(codes), 1))
+        score = by_code.ravel()[codes + offsets]
+        weighted = score * weight
         people += (seen * weight).T @ seen
-        firsts += (score * weight).T @ seen
-        squares += (score**2 * weight).T @ seen
-        products += (score * weight).T @ score
-    mean, product = divide(firsts, people), divide(products, people)
+        firsts += weighted.T @ seen
+        squares += (weighted * score).T @ seen
+        products += weighted.T @ score
+    mean = divide(firsts, people)
+    product = divide(products, people)
     variance = np.maximum(divide(squares, people) - mean**2, 0)
     return people, product, divide(product - mean * mean.T, np.sqrt(variance * variance.T))
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.links import graded, graded_start
-from itemlens.engines.splines import bends
+from itemlens.engines.splines import spline_terms
 
 CURVE_TERMS = 6
 SMALLEST_PROPENSITY = 0.02
@@ -35,7 +35,7 @@ def three_nodes(mean: Array, variance: Array, third_moment: Array) -> tuple[Arra
 def curve_basis(ability: Array) -> Array:
     """For a standardised ability."""
     return np.concatenate(
-        [np.stack([np.ones_like(ability), ability], axis=-1), bends(ability, CURVE_TERMS - 2)], axis=-1
+        [np.stack([np.ones_like(ability), ability], axis=-1), spline_terms(ability, CURVE_TERMS - 2)], axis=-1
     )
 
 

@@ -6,9 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
 
 from itemlens.engines.arrays import Array, divide
-
-UNIFORM_SHARE = 0.8
-"""The share of the error rate spent on uniform DIF, which is by far the commonest kind."""
+from itemlens.tuning import TUNING
 
 
 class ChiSquare(NamedTuple):
@@ -53,7 +51,7 @@ def z_test(estimate: Array, se: Array, design_df: float = np.inf) -> ChiSquare:
 
 def uniform_or_any(uniform_p: Array, overall_p: Array) -> Array:
     """One p-value from the test of uniform DIF and the test of any DIF: a weighted Bonferroni rule."""
-    return np.minimum(np.minimum(uniform_p / UNIFORM_SHARE, overall_p / (1 - UNIFORM_SHARE)), 1.0)
+    return np.minimum(np.minimum(uniform_p / TUNING.uniform_share, overall_p / (1 - TUNING.uniform_share)), 1.0)
 
 
 def critical_value(df: float = np.inf) -> float:

@@ -1,6 +1,7 @@
 """How a linear predictor becomes category probabilities: graded, partial credit, and with guessing.
 
-Each link takes the predictor z, (..., points), and its shape parameters, (..., shapes).
+Each link takes the predictor z, (..., points), and its shapes, (..., shapes, points or 1). The predictor and the shapes
+are together the link's *arguments*.
 """
 
 from collections.abc import Callable
@@ -17,86 +18,119 @@ Family = Literal["graded", "gpcm", "3pl"]
 class Response(NamedTuple):
     log_p: Array
     """(..., categories, points)"""
-    by_predictor: Array
-    """The derivative of log_p in z, in the same layout."""
-    by_shape: Array
-    """(..., categories, points, shapes): the derivative of log_p in each shape parameter."""
+    scores: Array
+    """(..., arguments, categories, points): the derivative of log_p in the predictor, and then in each shape."""
+
+    @property
+    def by_predictor(self) -> Array:
+        return self.scores[..., 0, :, :]
+
+    @property
+    def by_shape(self) -> Array:
+        """(..., categories, points, shapes)"""
+        return np.moveaxis(self.scores[..., 1:, :, :], -3, -1)
 
 
 def _log_sigmoid(x: Array) -> Array:
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
 
-def graded_offsets(shape: Array) -> Array:
-    """What each threshold adds to the predictor. The shapes are logs of the gaps, which keeps thresholds in order."""
-    offsets = np.zeros((*shape.shape[:-1], 1 + shape.shape[-1]))
-    np.add.accumulate(-_gaps(shape), axis=-1, out=offsets[..., 1:])
-    return offsets
-
-
 def _gaps(shape: Array) -> Array:
+    """The shapes of a graded item are the logs of the gaps between its thresholds, which keeps those in order."""
     return np.exp(np.minimum(np.maximum(shape, -30), 5))
 
 
+def central_pivot(gaps: int) -> Array:
+    """(gaps,) the share of each gap that lies between the first threshold and the middle of the thresholds."""
+    return np.clip(gaps / 2 - np.arange(gaps), 0, 1)
+
+
+def _offset_weights(pivot: Array) -> Array:
+    """(thresholds, gaps): offset_k = sum over gaps g of (pivot_g - [g < k]) gap_g."""
+    return pivot - np.tri(len(pivot) + 1, len(pivot), -1)
+
+
+def graded_offsets(shape: Array) -> Array:
+    """What each threshold of `centred_graded` adds to the predictor, from (..., shapes)."""
+    return _gaps(shape) @ _offset_weights(central_pivot(shape.shape[-1])).T
+
+
 def graded_start(counts: Array, stretch: Array | float = 1.0) -> tuple[Array, Array]:
-    """The intercept and shapes that reproduce (..., categories) counts, with logits multiplied by `stretch`."""
+    """The first threshold's logit and the shapes that reproduce (..., categories) counts, stretched by a factor."""
     smoothed = np.maximum(counts, 0) + 0.25
     below = np.cumsum(smoothed, axis=-1)
     logits = np.log((below[..., -1:] - below[..., :-1]) / below[..., :-1]) * stretch
     return logits[..., 0], np.log(-np.diff(logits, axis=-1))
 
 
-def graded(z: Array, shape: Array) -> Response:
-    """Cumulative logits. With two categories this is the plain logistic curve."""
-    return graded_by_point(z, shape[..., None])
+def _cumulative_logits(z: Array, shape: Array, pivot: Array) -> Response:
+    """P(Y > k) = logistic(z + offset_k). With two categories this is the plain logistic curve.
 
-
-def graded_by_point(z: Array, shape: Array) -> Response:
-    """As `graded`, with shapes that may differ from point to point: (..., shapes, points)."""
-    categories = shape.shape[-2] + 2
-    logits = z[..., None, :] + np.swapaxes(graded_offsets(np.swapaxes(shape, -1, -2)), -1, -2)
+    P(Y = k) = P(Y >= k) P(Y <= k) (1 - exp(-gap_k)), a product that loses no digits in the tails.
+    """
+    gaps = _gaps(shape)
+    count = len(pivot)
+    logits = z[..., None, :] + _offset_weights(pivot) @ gaps if count else z[..., None, :]
     log_above = _log_sigmoid(logits)
     above = np.exp(log_above)
-    # P(k) = P(at least k) P(at most k) (1 - exp(-gap)), a product that loses no digits in the tails.
-    log_p = np.zeros((*z.shape[:-1], categories, z.shape[-1]))
+
+    log_p = np.zeros((*z.shape[:-1], count + 2, z.shape[-1]))
     log_p[..., 1:, :] = log_above
     log_p[..., :-1, :] += log_above - logits
-    by_predictor = np.zeros_like(log_p)
+    log_p[..., 1:-1, :] += np.log(-np.expm1(-gaps))
+
+    scores = np.zeros((*z.shape[:-1], 1 + count, *log_p.shape[-2:]))
+    by_predictor = scores[..., 0, :, :]
     by_predictor[..., 1:, :] = 1 - above
     by_predictor[..., :-1, :] -= above
-    by_shape = np.zeros((*log_p.shape, categories - 2))
-    gaps = _gaps(shape)
-    for k in range(1, categories - 1):
-        gap = gaps[..., k - 1, :]
-        log_p[..., k, :] += np.log(-np.expm1(-gap))
-        by_shape[..., k, :, k - 1] = gap * (above[..., k, :] + 1 / np.expm1(gap))
-        by_shape[..., k + 1 :, :, k - 1] = -gap[..., None, :] * by_predictor[..., k + 1 :, :]
-    return Response(log_p, by_predictor, by_shape)
+    for g in range(count):
+        gap = gaps[..., g, :]
+        moved = pivot[g] - (np.arange(count + 2) > g + 1)
+        np.multiply(by_predictor, moved[:, None] * gap[..., None, :], out=scores[..., 1 + g, :, :])
+        scores[..., 1 + g, g + 1, :] += gap * (above[..., g + 1, :] + 1 / np.expm1(gap))
+    return Response(log_p, scores)
+
+
+def graded(z: Array, shape: Array) -> Response:
+    """Proportional odds, for regressions: z is the first threshold's logit, and the shapes are (..., shapes)."""
+    return _cumulative_logits(z, shape[..., None], np.zeros(shape.shape[-1]))
+
+
+def centred_graded(z: Array, shape: Array) -> Response:
+    """Samejima's model, where z is the logit at the middle threshold. A rare end category then moves no other
+    threshold, and a factor that widens all gaps leaves the middle of the scale in place."""
+    return _cumulative_logits(z, shape, central_pivot(shape.shape[-2]))
 
 
 def partial_credit_offsets(shape: Array) -> Array:
+    """(..., categories) from (..., shapes)"""
     return np.concatenate([np.zeros((*shape.shape[:-1], 2)), shape], axis=-1)
 
 
 def partial_credit(z: Array, shape: Array) -> Response:
-    """Adjacent-category logits: category k has weight exp(k z + shape[k - 2])."""
-    steps = np.arange(shape.shape[-1] + 2)[:, None]
-    log_p = steps * z[..., None, :] + partial_credit_offsets(shape)[..., None]
+    """Adjacent-category logits: P(Y = k) is proportional to exp(k z + shape_(k - 2))."""
+    steps = np.arange(shape.shape[-2] + 2)[:, None]
+    log_p = steps * z[..., None, :]
+    log_p[..., 2:, :] += shape
     log_p -= log_p.max(axis=-2, keepdims=True)
     log_p -= np.log(np.exp(log_p).sum(axis=-2, keepdims=True))
-    p = np.exp(log_p)
-    by_shape = np.eye(len(steps))[:, None, 2:] - np.swapaxes(p[..., 2:, :], -1, -2)[..., None, :, :]
-    return Response(log_p, steps - (steps * p).sum(axis=-2, keepdims=True), by_shape)
+    statistics = np.vstack([steps.T, np.eye(len(steps))[2:]])
+    means = statistics @ np.exp(log_p)
+    return Response(log_p, statistics[:, :, None] - means[..., None, :])
 
 
 def guessing(z: Array, shape: Array) -> Response:
-    """A logistic curve above a floor, whose logit is the one shape parameter."""
-    log_wrong = log_expit(-shape) + _log_sigmoid(-z)
-    log_right = np.logaddexp(log_expit(shape), log_expit(-shape) + _log_sigmoid(z))
-    odds_wrong = np.exp(log_wrong - log_right)
-    sides = np.stack([-np.ones_like(z), odds_wrong], axis=-2)
-    by_shape = sides * expit(shape)[..., None]
-    return Response(np.stack([log_wrong, log_right], axis=-2), sides * expit(z)[..., None, :], by_shape[..., None])
+    """P(right) = c + (1 - c) logistic(z), where the one shape is the logit of c."""
+    floor = shape[..., 0, :]
+    log_wrong = log_expit(-floor) + _log_sigmoid(-z)
+    log_right = np.logaddexp(log_expit(floor), log_expit(-floor) + _log_sigmoid(z))
+    sides = np.stack([-np.ones_like(z), np.exp(log_wrong - log_right)], axis=-2)
+    scores = np.stack([sides * expit(z)[..., None, :], sides * expit(shape)], axis=-3)
+    return Response(np.stack([log_wrong, log_right], axis=-2), scores)
 
 
-LINKS: dict[Family, Callable[[Array, Array], Response]] = {"graded": graded, "gpcm": partial_credit, "3pl": guessing}
+LINKS: dict[Family, Callable[[Array, Array], Response]] = {
+    "graded": centred_graded,
+    "gpcm": partial_credit,
+    "3pl": guessing,
+}

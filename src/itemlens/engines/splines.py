@@ -23,7 +23,7 @@ def _spline_space(x: Array) -> Array:
 
 
 @cache
-def _bend_coefficients() -> Array:
+def _spline_coefficients() -> Array:
     x = np.linspace(-6, 6, 241)
     root_weight = np.sqrt(np.exp(-(x**2) / 2) / np.exp(-(x**2) / 2).sum())[:, None]
     space = _spline_space(x) * root_weight
@@ -32,12 +32,12 @@ def _bend_coefficients() -> Array:
     return (nearest @ np.linalg.inv(triangle) * np.sign(np.diag(triangle)))[:, 2:]
 
 
-def bends(x: Array, count: int) -> Array:
+def spline_terms(x: Array, count: int) -> Array:
     """Up to five ever wigglier curves, like the Hermite polynomials from the square up but with straight tails.
 
     For a standard normal x they have unit variance and are uncorrelated with x and with each other.
     """
-    return _spline_space(x) @ _bend_coefficients()[:, :count] if count else np.empty((*x.shape, 0))
+    return _spline_space(x) @ _spline_coefficients()[:, :count] if count else np.empty((*x.shape, 0))
 
 
 def interpolation(x: Array, spacing: float) -> tuple[Array, sparse.csr_array]:

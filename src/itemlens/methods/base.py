@@ -13,7 +13,8 @@ from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings, Table, labell
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError
-from itemlens.models.spec import FLEXIBLE, ModelSpec
+from itemlens.models.fitted import FittedModel
+from itemlens.models.spec import FLEXIBLE
 from itemlens.models.store import Store
 from itemlens.options import Options
 from itemlens.parallel import announce, child_seed
@@ -68,6 +69,8 @@ class Method(Options, ABC):
     """Whether its effects hold the covariates equal too."""
     models_direction: ClassVar[bool] = False
     """Whether an item that runs against the rest can be an anchor. In a total score it cannot."""
+    recognises_scales: ClassVar[bool] = False
+    """Whether, when it decides, several scales that were given as one are analysed apart."""
     matches_on_score: ClassVar[bool] = False
     """Whether it compares people of equal observed score. Its curves and consequences then need no `model`."""
     sizes_by_effect: ClassVar[bool] = True
@@ -89,9 +92,9 @@ class Method(Options, ABC):
         """The method that decides where this one cannot be fitted."""
         return None
 
-    def model(self, responses: Responses, store: Store) -> ModelSpec:
-        """The model behind this method's item curves."""
-        return FLEXIBLE
+    def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
+        """The model behind this method's item curves, with the items of the (comparisons, items) mask `free` free."""
+        return store.converged_fit(responses, FLEXIBLE, free)
 
     def spec(self) -> str:
         """The text that --method takes for these options."""

@@ -31,14 +31,14 @@ def covariate_basis(values: Array) -> Basis:
         extra += list(natural_spline(column, knots).T) if len(knots) > 2 else []
     if count * (count - 1) // 2 <= room - len(extra):
         extra += [z[:, a] * z[:, b] for a in range(count) for b in range(a)]
-    linear = _whitened(z)
+    linear = whitened(z)
     if not extra:
         return Basis(linear, linear.shape[1])
     rest = standardised(np.column_stack(extra))
-    return Basis(np.hstack([linear, _whitened(rest - linear @ (linear.T @ rest) / people)]), linear.shape[1])
+    return Basis(np.hstack([linear, whitened(rest - linear @ (linear.T @ rest) / people)]), linear.shape[1])
 
 
-def _whitened(centred: Array) -> Array:
+def whitened(centred: Array) -> Array:
     values, vectors = np.linalg.eigh(centred.T @ centred / len(centred))
     kept = values > 1e-8
     return centred @ (vectors[:, kept] / np.sqrt(values[kept]))

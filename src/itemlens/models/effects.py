@@ -1,39 +1,72 @@
-"""Sizes, tests and patterns of DIF from an item response model's estimates."""
+"""Sizes, tests and patterns of DIF from an item response model's estimates.
+
+Every size is read from the two groups' curves, E_r(theta) and E_f(theta), so it cannot disagree with what is drawn.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from itemlens.data.evidence import DELTA_PER_LOGIT, Findings, usual_scales
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import ChiSquare, quadratic_test
-from itemlens.engines.irt.estimate import Fit
-from itemlens.engines.irt.information.covariance import Estimate
-from itemlens.engines.irt.items import INTERCEPT, SLOPE
+from itemlens.engines.irt.factors import spline_basis
+from itemlens.engines.irt.information.one_step import Estimate
+from itemlens.engines.irt.items import Role
+from itemlens.engines.irt.maximise import Fit
 from itemlens.models.fitted import FittedModel
 from itemlens.models.patterns import shape_of, varies
 
 _SEPARATED_LOGITS = 5.0
+_NUDGE = 1e-3
 
 
 def overlap(densities: Array, sizes: Array) -> Array:
-    """Weights over ability for comparing two groups: high only where both have people."""
+    """Weights over ability for two groups: f_r f_f / (n_r f_r + n_f f_f), high only where both have people."""
     weights = divide(densities[0] * densities[1], sizes @ densities)
     return weights / weights.sum()
 
 
-def _uniform_rows(covariance: Array) -> Array:
-    """The combination of an item's DIF parameters that estimates a pure shift of its curve."""
-    row = np.linalg.pinv(covariance, hermitian=True)[..., :1, :]
-    return divide(row, row[..., :1])
+def uniform_rows(covariance: Array, count: int = 1) -> Array:
+    """The combinations of some estimates that best estimate the first `count` of them, if the rest are truly zero.
+
+    With P the inverse covariance they are P_11^-1 P_1. For an item's DIF parameters that is a pure shift of its curve.
+    """
+    rows = np.linalg.pinv(covariance, hermitian=True)[..., :count, :]
+    return np.linalg.pinv(rows[..., :count], hermitian=True) @ rows
 
 
 def _record_test(test: ChiSquare, items: Array, estimate: Estimate, design_df: float) -> None:
     if estimate.values.shape[1]:
         test.statistic[items], test.df[items], test.p[items] = quadratic_test(*estimate, design_df)
+
+
+class _Size(NamedTuple):
+    """By item."""
+
+    value: Array
+    by_curves: Array
+    """(2, items, nodes): its derivative in the reference group's curve, and in the focal group's."""
+
+
+def _mean_difference(curves: Array, weights: Array) -> _Size:
+    """sum of w (E_f - E_r)"""
+    return _Size((curves[1] - curves[0]) @ weights, np.array([-1, 1])[:, None, None] * weights * np.ones_like(curves))
+
+
+def _log_odds_ratio(chances: Array, weights: Array) -> _Size:
+    """Mantel and Haenszel's, over ability: log(R / S), with R = sum of w P_f Q_r and S = sum of w P_r Q_f."""
+    reference, focal = chances
+    r = (focal * (1 - reference)) @ weights[:, None]
+    s = (reference * (1 - focal)) @ weights[:, None]
+    by_reference = -weights * (focal / r + (1 - focal) / s)
+    by_focal = weights * ((1 - reference) / r + reference / s)
+    return _Size(np.log(r / s)[:, 0], np.array([by_reference, by_focal]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +76,7 @@ class Effects:
 
     @classmethod
     def of(cls, fitted: FittedModel) -> "Effects":
-        return cls(fitted, fitted.covariance.item_estimates)
+        return cls(fitted, fitted.dif_estimates)
 
     @property
     def responses(self) -> Responses:
@@ -55,7 +88,7 @@ class Effects:
 
     @cached_property
     def parameters(self) -> Array:
-        """(labels, item parameters), with each item untied in turn."""
+        """(labels, item parameters), with each item freed in turn."""
         comparisons = self.responses.grouping.comparisons
         return self.fitted.parameters_with(np.hstack([e.values.reshape(comparisons, -1) for e in self.estimates]))
 
@@ -77,77 +110,95 @@ class Effects:
             size = positions.shape[1]
             yield items, positions, estimate.part(slice(comparison * size, (comparison + 1) * size))
 
-    def difference(self, comparison: int, ability: Array) -> tuple[Array, Array]:
-        """Focal less reference expected score, (items, points), and its derivative in the DIF parameters."""
+    def overlap(self, comparison: int) -> Array:
         pair = [0, comparison + 1]
-        scores, derivatives = self.fit.model.items.expected(
-            self.parameters[pair], ability, self.responses.answers.points
-        )
-        # The curve of the smaller group is the uncertain one.
-        sizes = self.responses.grouping.sizes[pair]
-        return scores[1] - scores[0], np.tensordot(sizes[::-1] / sizes.sum(), derivatives, 1)
+        return overlap(self.fitted.densities[pair], self.responses.grouping.sizes[pair])
+
+    def focal_weights(self, comparison: int) -> Array:
+        """The abilities over which points are counted: the focal group's or, for a quantity, where its ends overlap."""
+        is_quantity = self.responses.grouping.values is not None
+        return self.overlap(comparison) if is_quantity else self.fitted.densities[comparison + 1]
 
     def slopes(self, comparison: int) -> Array:
-        """(items,) logits for each unit of ability. A bent curve's is its slope where both groups have people."""
-        items, nodes, pair = self.fit.model.items, self.fit.nodes, [0, comparison + 1]
-        midway, common = (
-            self.parameters[pair].mean(axis=0),
-            overlap(self.fitted.densities[pair], self.responses.grouping.sizes[pair]),
-        )
-        weights, nudge = items.predictor_information(midway, nodes) * common, 1e-3 * self.fit.model.is_target
-        by_term = (items.basis(nodes + nudge) - items.basis(nodes - nudge)) / 2e-3
-        rises = (midway * (items.term_of > 0))[:, None] * by_term[items.term_of] * weights[items.item_of]
-        return np.bincount(items.item_of, rises.sum(axis=1)) / np.maximum(weights.sum(axis=1), 1e-300)
+        """(items,) logits for each unit of ability. A spline's is its slope where both groups have people."""
+        items = self.fit.model.items
+        nodes = self.fit.nodes
+        midway = self.parameters[[0, comparison + 1]].mean(axis=0)
+        weights = items.predictor_information(midway, nodes, self.fitted.habit_shares) * self.overlap(comparison)
+        by_term = (spline_basis(nodes + _NUDGE, items.splines) - spline_basis(nodes - _NUDGE, items.splines)) / 2e-3
+        own = np.flatnonzero(np.isin(items.role, [Role.SLOPE, Role.SPLINE]))
+        rises = midway[own] * (by_term[items.term_of[own]] * weights[items.item_of[own]]).sum(axis=1)
+        return np.bincount(items.item_of[own], rises) / np.maximum(weights.sum(axis=1), 1e-300)
+
+    def _se(self, comparison: int, size: _Size, derivatives: Array) -> Array:
+        """By the delta method. DIF parts the two curves about their average, so the smaller group's moves more."""
+        sizes = self.responses.grouping.sizes[[0, comparison + 1]]
+        moved = np.array([-sizes[1], sizes[0]]) / sizes.sum()
+        se = np.empty(len(size.value))
+        for items, positions, estimate in self.kinds(comparison):
+            rows = np.einsum("g,gipn,gin->ip", moved, derivatives[:, positions], size.by_curves[:, items])
+            se[items] = estimate.mapped(rows[:, None]).se[:, 0]
+        return se
+
+    def _set_tests(self, findings: Findings, comparison: int) -> None:
+        df = self.responses.design_df
+        for items, _, estimate in self.kinds(comparison):
+            shift = estimate.mapped(uniform_rows(estimate.covariance))
+            findings.shift[items] = shift.values[:, 0]
+            findings.shift_se[items] = shift.se[:, 0]
+            _record_test(findings.uniform, items, shift, df)
+            _record_test(findings.non_uniform, items, estimate.part(slice(1, None)), df)
+            _record_test(findings.overall, items, estimate, df)
 
     def findings(self, comparison: int) -> Findings:
         """Effects, patterns and the three tests. The caller chooses the row's test."""
-        responses, model, nodes = self.responses, self.fit.model, self.fit.nodes
-        pair, count = [0, comparison + 1], len(responses.items)
-        findings, binary = Findings.blank(count), responses.is_binary
-        common = overlap(self.fitted.densities[pair], responses.grouping.sizes[pair])
-        focal = self.fitted.densities[pair[1]] if responses.grouping.values is None else common
-        points, by_parameter = self.difference(comparison, nodes)
-        sd = np.sqrt(responses.answers.moments(responses.group_counts[pair].sum(axis=0))[1])
-        midway, basis = self.parameters[pair].mean(axis=0), model.items.basis(nodes)
-        information = model.items.predictor_information(midway, nodes) * common
-        logits, effect, se = np.empty_like(points), np.empty(count), np.empty(count)
-        for items, positions, estimate in self.kinds(comparison):
-            shift = estimate.mapped(_uniform_rows(estimate.covariance))
-            _record_test(findings.uniform, items, shift, responses.design_df)
-            _record_test(findings.non_uniform, items, estimate.part(slice(1, None)), responses.design_df)
-            _record_test(findings.overall, items, estimate, responses.design_df)
-            is_term = np.isin(model.items.role[positions], [INTERCEPT, SLOPE])
-            logits[items] = ((estimate.values * is_term)[:, None] @ basis[model.items.term_of[positions]])[:, 0]
-            spread = estimate.mapped(
-                np.stack([by_parameter[positions] @ common, by_parameter[positions] @ focal], axis=1)
-            ).se
-            if binary[items[0]]:
-                effect[items], se[items] = DELTA_PER_LOGIT * shift.values[:, 0], DELTA_PER_LOGIT * shift.se[:, 0]
-            else:
-                effect[items], se[items] = divide([points[items] @ common, spread[:, 0]], sd[items])
-            findings.points[items] = points[items] @ focal
-            findings.points_se[items] = spread[:, 1]
-            findings.shift[items] = shift.values[:, 0]
-            findings.shift_se[items] = shift.se[:, 0]
-        findings.set_effect(effect, se, usual_scales(binary), responses.design_df)
-        curve = np.where(binary[:, None], DELTA_PER_LOGIT * logits, divide(points, sd[:, None]))
-        is_varying = varies(findings.uniform.p, findings.non_uniform.p)
-        findings.pattern[:], findings.unsigned[:] = shape_of(
-            curve, np.where(binary[:, None], information, common), is_varying
+        responses = self.responses
+        pair = [0, comparison + 1]
+        findings = Findings.blank(len(responses.items))
+        self._set_tests(findings, comparison)
+
+        curves, derivatives = self.fitted.expected_scores(self.parameters[pair], self.fit.nodes)
+        points = _mean_difference(curves, self.focal_weights(comparison))
+        findings.points[:] = points.value
+        findings.points_se[:] = self._se(comparison, points, derivatives)
+
+        # A binary item's effect is 2.35 x the log odds ratio, and an ordered one's the difference over the item's SD.
+        common = self.overlap(comparison)
+        is_binary = responses.is_binary
+        lowest = responses.answers.points[responses.answers.first_cell[:-1]]
+        span = np.maximum(responses.answers.top_points - lowest, 1)[:, None]
+        chances = np.clip((curves - lowest[:, None]) / span, 1e-12, 1 - 1e-12)
+        odds = _log_odds_ratio(chances, common)
+        difference = _mean_difference(curves, common)
+        size = _Size(
+            np.where(is_binary, odds.value, difference.value),
+            np.where(is_binary[:, None], odds.by_curves / span, difference.by_curves),
         )
+        sd = np.sqrt(responses.answers.moments(responses.group_counts[pair].sum(axis=0))[1])
+        unit = np.where(is_binary, DELTA_PER_LOGIT, divide(1, sd))
+        se = self._se(comparison, size, derivatives)
+        findings.set_effect(unit * size.value, unit * se, usual_scales(is_binary), responses.design_df)
+
+        apart = np.where(is_binary[:, None], logit(chances[1]) - logit(chances[0]), curves[1] - curves[0])
+        midway = chances.mean(axis=0)
+        weights = common * np.where(is_binary[:, None], midway * (1 - midway), 1)
+        is_varying = varies(findings.uniform.p, findings.non_uniform.p)
+        findings.pattern[:], findings.unsigned[:] = shape_of(unit[:, None] * apart, weights, is_varying)
         is_extreme = np.abs(findings.shift) > _SEPARATED_LOGITS
         findings.add_note(is_extreme, "The groups' answers barely overlap at equal ability; the size is a bound.")
         return findings
 
     def omnibus(self) -> Findings:
         """The uniform and overall tests across all groups that answered the item."""
-        findings, comparisons = Findings.blank(len(self.estimates)), self.responses.grouping.comparisons
+        findings = Findings.blank(len(self.estimates))
+        comparisons = self.responses.grouping.comparisons
         for items, positions, estimate in self._by_kind:
-            size, seen = positions.shape[1], self.responses.comparable[:, items].T
+            size = positions.shape[1]
+            seen = self.responses.comparable[:, items].T
             rows = np.zeros((len(items), comparisons, comparisons * size))
             for comparison in range(comparisons):
                 own = slice(comparison * size, (comparison + 1) * size)
-                rows[:, comparison, own] = _uniform_rows(estimate.part(own).covariance)[:, 0]
+                rows[:, comparison, own] = uniform_rows(estimate.part(own).covariance)[:, 0]
             everything = np.repeat(seen, size, axis=1)[..., None] * np.eye(comparisons * size)
             _record_test(findings.uniform, items, estimate.mapped(rows * seen[..., None]), self.responses.design_df)
             _record_test(findings.overall, items, estimate.mapped(everything), self.responses.design_df)

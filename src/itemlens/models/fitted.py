@@ -1,19 +1,24 @@
 """A fitted item response model, read by the groups that users name.
 
 The engine's groups are the labels of a grouping variable, or knots along a quantity. `FittedModel` speaks of labels.
+Its curves are in the target abilities alone: nuisance factors are averaged over, alike for every label.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from itemlens.data.responses import Responses
-from itemlens.engines.arrays import Array, dense
-from itemlens.engines.irt.estimate import Fit
+from itemlens.engines.arrays import Array, Matrix, dense
 from itemlens.engines.irt.information.covariance import Covariance
 from itemlens.engines.irt.information.observed import MOST_ITEMS_IN_FULL
-from itemlens.models.spec import weight_factors
+from itemlens.engines.irt.information.one_step import Estimate, OneStep
+from itemlens.engines.irt.maximise import Fit
+from itemlens.engines.irt.scores import Scores, eap
+from itemlens.models.build import weight_factors
+from itemlens.models.spec import ModelSpec
 
 RUNAWAY_SLOPE = 10.0
 
@@ -21,6 +26,7 @@ RUNAWAY_SLOPE = 10.0
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     responses: Responses
+    spec: ModelSpec
     fit: Fit
     most_items_in_full: int = MOST_ITEMS_IN_FULL
     """With more items, the covariance joins them only through the ability scale."""
@@ -31,6 +37,35 @@ class FittedModel:
         design = self.responses.design
         scaled = design and design.scaled(weight_factors(self.responses))
         return Covariance(self.fit, scaled, self.most_items_in_full)
+
+    @cached_property
+    def one_step(self) -> OneStep:
+        """Maximum likelihood keeps the classical tests as their authors defined them."""
+        return OneStep(self.covariance, guarded=self.spec.kind != "ml")
+
+    def dif_positions(self, item: int) -> Array:
+        """(comparisons, the item's DIF parameters) in the vector."""
+        return self.fit.model.dif_positions[:, self.fit.model.varying_of[item]]
+
+    @cached_property
+    def dif_estimates(self) -> list[Estimate]:
+        """Each item's DIF in every comparison: as fitted if it is free, and otherwise one step from the fit."""
+        return self.one_step.estimates([self.dif_positions(item).ravel() for item in range(len(self.responses.items))])
+
+    def casewise_scores(self) -> Matrix:
+        """(people, vector): the derivative of each person's log-likelihood, in constrained parameters too."""
+        model = self.fit.model
+        jacobian = model.jacobian(self.fit.point.vector)
+        by_row = [
+            scores @ jacobian[group * model.local_size : (group + 1) * model.local_size]
+            for group, _, scores in self.covariance.information.scores()
+        ]
+        return self.fit.sample.people @ (sparse.vstack(by_row) if sparse.issparse(by_row[0]) else np.vstack(by_row))
+
+    @cached_property
+    def person_scores(self) -> Scores:
+        """Posterior means of the targets, under the spline terms and nuisance factors."""
+        return eap(self.fit)
 
     @property
     def runaway_items(self) -> Array:
@@ -50,7 +85,16 @@ class FittedModel:
     @cached_property
     def densities(self) -> Array:
         """(labels, nodes): each label's ability distribution."""
-        return self.mixing @ self.fit.point.densities
+        return self.mixing @ self.fit.densities
+
+    @cached_property
+    def _group_shares(self) -> Array:
+        return self.fit.sample.group_weights / self.fit.sample.group_weights.sum()
+
+    @cached_property
+    def habit_shares(self) -> Array:
+        """Of all people, at each node of the habits."""
+        return self._group_shares @ self.fit.by_ability(self.fit.point.densities).sum(axis=1)
 
     @cached_property
     def parameters(self) -> Array:
@@ -61,30 +105,29 @@ class FittedModel:
         """(labels, item parameters) at other (comparisons, varying) DIF values. The people's average curve is kept."""
         model = self.fit.model
         vector = self.fit.point.vector
-        shares = self.fit.sample.group_weights / self.fit.sample.group_weights.sum()
-        average_change = shares @ model.contrasts @ (dif - vector[model.dif_positions])
-        parameters = np.tile(vector[model.item_column], (len(self.responses.grouping.labels), 1))
+        average_change = self._group_shares @ model.contrasts @ (dif - vector[model.dif_positions])
+        parameters = np.tile(model.common(vector), (len(self.responses.grouping.labels), 1))
         parameters[:, model.varying] += self.responses.grouping.contrasts @ dif - average_change
         return parameters
 
-    @cached_property
-    def fair_probabilities(self) -> Array:
-        """(cells, nodes): the groups' curves averaged over the people at each ability."""
-        point = self.fit.point
-        people = self.fit.sample.group_weights[:, None] * point.densities + 1e-300
-        probabilities = np.exp(point.table[:, : point.likelihood.cells])
-        return (probabilities * (people / people.sum(axis=0))[:, None]).sum(axis=0)
+    def probabilities(self, parameters: Array, ability: Array) -> Array:
+        """(..., cells, points) for (..., item parameters), at (points, targets) abilities."""
+        return self.fit.model.items.probabilities(parameters, ability, self.habit_shares)
+
+    def expected_scores(self, parameters: Array, ability: Array) -> tuple[Array, Array]:
+        """Item curves, (..., items, points), and their derivatives, (..., item parameters, points)."""
+        return self.fit.model.items.expected(parameters, ability, self.responses.answers.points, self.habit_shares)
 
     def direction(self, items: Array | slice = slice(None)) -> Array:
-        """The mix of target factors that some items measure, as a unit vector."""
+        """The mix of targets that some items measure, as a unit vector."""
         slopes = self.fit.model.items.slopes(self.parameters.mean(axis=0))
-        weights = (np.abs(slopes[items]).sum(axis=0) + 1e-9) * self.fit.model.is_target
+        weights = np.abs(slopes[items]).sum(axis=0) + 1e-9
         return weights / np.linalg.norm(weights)
 
     def through_items(self, by_parameter: Array) -> Array:
         """A derivative in the (labels, item parameters), as a derivative in the model's vector."""
         model = self.fit.model
-        gradient = np.bincount(model.item_column, by_parameter.sum(axis=0), minlength=len(model.prior_mean))
+        gradient = model.table.to_common[: model.items.size].T @ by_parameter.sum(axis=0)
         gradient[model.dif_positions] = self.responses.grouping.contrasts.T @ by_parameter[:, model.varying]
         return gradient
 
@@ -95,9 +138,8 @@ class FittedModel:
         """
         point = self.fit.point
         model = self.fit.model
-        by_group = self.mixing.T @ values
+        by_group = (self.mixing.T @ values).repeat(len(self.habit_shares), axis=1)
         centred = by_group - (point.densities * by_group).sum(axis=1, keepdims=True)
-        density = slice(model.items.size, model.items.size + model.density_size)
         local = np.zeros_like(point.local)
-        local[:, density] = (point.densities * centred) @ point.likelihood.density_terms.T
+        local[:, model.density.coefficients] = (point.densities * centred) @ point.likelihood.density_terms.T
         return model.pull_back(point.vector, local)

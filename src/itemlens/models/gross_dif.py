@@ -9,9 +9,8 @@ import numpy as np
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.correlations import oriented_correlations
+from itemlens.tuning import TUNING
 
-_GROSS_SDS = 0.35
-_GROSS_KINK = 1.5
 _CLEAR_ERRORS = 3
 
 
@@ -25,7 +24,7 @@ def _category_excess(responses: Responses) -> Array:
     share = counts[0].sum(axis=-1, keepdims=True) / (counts[1:] + counts[0]).sum(axis=-1, keepdims=True)
     variance = 1 / ((counts[1:] + counts[0]) * share * (1 - share))
     noise = np.sqrt(variance[..., :-2] + 4 * variance[..., 1:-1] + variance[..., 2:])
-    excess = kinks - np.maximum(_GROSS_KINK, (1 + _CLEAR_ERRORS) * noise)
+    excess = kinks - np.maximum(TUNING.gross_kink, (1 + _CLEAR_ERRORS) * noise)
     return np.where(np.arange(kinks.shape[-1]) < answers.categories[:, None] - 2, excess, -1).max(axis=-1)
 
 
@@ -45,7 +44,7 @@ def gross_dif(responses: Responses) -> Array:
         ):
             if comparable.sum() > 2:
                 departure = np.abs(gap - loading * np.median((gap / loading)[comparable]))
-                excess = np.maximum(departure - np.maximum(_GROSS_SDS, _CLEAR_ERRORS * error), kink)
+                excess = np.maximum(departure - np.maximum(TUNING.gross_difference, _CLEAR_ERRORS * error), kink)
                 worst = np.argsort(np.where(comparable, -excess, np.inf), kind="stable")[: comparable.sum() // 3]
                 row[worst] |= excess[worst] > 0
     return found

@@ -36,8 +36,8 @@ def readable(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[
         for step in range(items.categories.max() - 1):
             columns[f"{stem}_{step + 1}" if numbered else stem] = np.full(shape, np.nan)
     for kind in items.kinds:
-        own = parameters[..., kind.parameters]
-        first, shapes = own[..., :1], own[..., kind.shapes]
+        first = parameters[..., kind.parameters[:, :1]]
+        shapes = parameters[..., kind.parameters[:, kind.shapes]]
         if kind.family == "gpcm":
             intercepts: Array = (first * np.arange(kind.cells.shape[1]) + partial_credit_offsets(shapes))[..., 1:]
             steps = np.diff(intercepts, axis=-1, prepend=0)

@@ -1,7 +1,6 @@
 """What one run has computed: its fits, and whatever else its methods and rounds share."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -9,10 +8,13 @@ import numpy as np
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.engines.irt.estimate import estimate
+from itemlens.engines.irt.maximise import Fit
 from itemlens.errors import FitError, listing
+from itemlens.models.build import build_model
 from itemlens.models.fitted import FittedModel
 from itemlens.models.gross_dif import gross_dif
-from itemlens.models.spec import ModelSpec, build_model
+from itemlens.models.spec import ModelSpec
+from itemlens.tuning import TUNING
 
 Arguments = TypeVarTuple("Arguments")
 Value = TypeVar("Value")
@@ -49,12 +51,15 @@ class Store:
 
     def fit(self, responses: Responses, spec: ModelSpec, free: Array | None = None) -> FittedModel:
         """The model in which the items of the (comparisons, items) mask `free` may differ by group. Default: none."""
-        if responses.covariates is None:
-            spec = replace(spec, covariates="unused")
         if free is None:
             comparisons = responses.grouping.comparisons if responses.groupings else 0
             free = np.zeros((comparisons, len(responses.items)), bool)
         return self.get(_fit_model, self, responses, spec, free.copy())
+
+    def draft(self, responses: Responses, spec: ModelSpec, thinned: bool = False) -> FittedModel:
+        """The first steps of a fit in which only the grossly unfair items are free, to judge a model by. A `thinned`
+        one is of a few thousand people, and serves only to compare rivals."""
+        return self.get(_draft_model, self, responses, spec, thinned)
 
     def converged_fit(self, responses: Responses, spec: ModelSpec, free: Array | None = None) -> FittedModel:
         """As `fit`, but raises FitError unless the fit converged."""
@@ -66,16 +71,38 @@ class Store:
         return fitted
 
 
+def _checked(responses: Responses, spec: ModelSpec, fit: Fit) -> FittedModel:
+    if not np.isfinite(fit.point.objective):
+        raise FitError("The item response model has no finite likelihood on these data.")
+    return FittedModel(responses, spec, fit)
+
+
+def _draft_model(store: Store, responses: Responses, spec: ModelSpec, thinned: bool) -> FittedModel:
+    model, sample = store.get(build_model, responses, spec)
+    fewer = sample.thinned(TUNING.draft_rows) if spec.builds_on else sample
+    start = None
+    if fewer is sample and thinned:
+        return store.draft(responses, spec)
+    if fewer is not sample and not thinned:
+        start = store.draft(responses, spec, thinned=True).fit
+    elif spec.builds_on:
+        start = store.draft(responses, spec.builds_on).fit
+    free = store.get(gross_dif, responses)
+    fit = estimate(model, fewer if thinned else sample, free, False, start, TUNING.draft_steps)
+    return _checked(responses, spec, fit)
+
+
 def _fit_model(store: Store, responses: Responses, spec: ModelSpec, free: Array) -> FittedModel:
     """Every fit of a spec starts from the same one, in which only the grossly unfair items are free. Anchor searches
     begin there anyway, and a fit that constrained those items may have lost the ability scale."""
     model, sample = store.get(build_model, responses, spec)
     start = None
-    if free.any():
-        first_free = store.get(gross_dif, responses)
-        if (free != first_free).any():
-            start = store.fit(responses, spec, first_free).fit
-    fit = estimate(model, sample, free, exact=spec.kind == "ml", start=start)
-    if not np.isfinite(fit.point.objective):
-        raise FitError("The item response model has no finite likelihood on these data.")
-    return FittedModel(responses, fit)
+    if responses.groupings and (free == store.get(gross_dif, responses)).all():
+        if spec.kind == "flexible":  # whose draft the search for nuisance factors has made
+            draft = store.draft(responses, spec)
+            if draft.fit.converged:
+                return draft
+            start = draft.fit
+    elif free.any():
+        start = store.fit(responses, spec, store.get(gross_dif, responses)).fit
+    return _checked(responses, spec, estimate(model, sample, free, spec.kind == "ml", start))

@@ -25,7 +25,7 @@ def _item_curves(calibration: Calibration, item: int) -> tuple[Array, Array]:
     """(categories, points) probabilities in the reference group, and the item's information."""
     items, local = calibration.fit.model.items, calibration.fit.point.local[0]
     ability = _along(calibration, 1.0 * items.loads[item])
-    chances = np.exp(items.log_probabilities(local, ability)[calibration.responses.answers.cells_of(item)])
+    chances = items.probabilities(local, ability)[calibration.responses.answers.cells_of(item)]
     steepness = ((items.slopes(local)[item] / calibration.unit) ** 2).sum()
     return chances, steepness * items.predictor_information(local, ability)[item]
 
@@ -69,12 +69,12 @@ def information_figure(calibration: Calibration) -> Plot:
     answered = responses.answers.by_item(responses.answers.cell_counts) / responses.people
     figure, axes = canvas(3.0, top=0.35, right=0.65)
     handles = []
-    for k, direction in enumerate(np.eye(items.factors)):
+    for k, direction in enumerate(np.eye(items.targets)):
         by_item = items.predictor_information(local, _along(calibration, direction))
         information = (answered * (items.slopes(local)[:, k] / calibration.unit[k]) ** 2) @ by_item
         handles += axes.plot(_ABILITY, information, **look(k) | {"marker": ""})
     labels = [short(name, 14) for name in responses.factors]
-    if items.factors == 1:
+    if items.targets == 1:
         twin, labels = axes.twinx(), ["information", "standard error"]
         handles += twin.plot(_ABILITY, 1 / np.sqrt(information + 1e-9), color=ORANGE, linestyle="--")
         twin.set(ylabel="Standard error", ylim=(0, 1.5))

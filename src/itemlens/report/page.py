@@ -22,6 +22,7 @@ from itemlens.report import views, wording
 from itemlens.report.causal import CausalStory, stories_of
 from itemlens.report.figures import distribution_figure, effect_figure, item_figure
 from itemlens.report.provenance import Provenance, methods_paragraph
+from itemlens.report.structure import structure_sentences
 from itemlens.report.style import Plot, svg
 from itemlens.report.wording import Narrator, narrators_of
 
@@ -146,6 +147,10 @@ class Section:
                 by_scale.setdefault(row.effect_scale, []).append(row)
         typical = [sorted(rows, key=self.detectable)[len(rows) // 2] for rows in by_scale.values()]
         return [(row, self.detectable(row)) for row in typical]
+
+    @property
+    def structure(self) -> list[str]:
+        return structure_sentences(self.narrator)
 
     @property
     def cautions(self) -> list[str]:

@@ -14,6 +14,7 @@ from itemlens.errors import counted, listing
 from itemlens.methods.base import Method
 from itemlens.options import Options
 from itemlens.settings import RunSettings
+from itemlens.tuning import TUNING
 
 _ADJUSTMENTS = {
     "bh": "adjusted for the false discovery rate (Benjamini & Hochberg, 1995)",
@@ -89,6 +90,7 @@ def record(verb: str, source: Source, settings: Options, notes: list[str]) -> di
         "input": {"file": source.file, "sha256": source.sha256},
         "seed": values.get("seed"),
         "settings": values,
+        "tuning": TUNING.record(),
         "notes": notes,
     }
 

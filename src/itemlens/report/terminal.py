@@ -20,6 +20,7 @@ from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method
+from itemlens.report.structure import structure_sentences
 from itemlens.report.tables import frame
 from itemlens.report.wording import Narrator, narrators_of, p_value, signed, span
 
@@ -116,8 +117,10 @@ def _variable(narrator: Narrator) -> Iterator[RenderableType]:
     yield Text(f"\n{_groups(variable.groups)}", style="bold")
     yield Text.assemble((narrator.headline(), "bold"), " ", narrator.remainder())
     review = variable.to_review
-    for row in review[:_MOST_SENTENCES]:
-        yield Padding(Text(f"{narrator.direction(row)} {narrator.worth(row)}".strip()), (0, 0, 0, 2), expand=False)
+    alone = [row for row in review if not row.referred_with][:_MOST_SENTENCES]
+    by_item = [f"{narrator.direction(row)} {narrator.worth(row)}".strip() for row in alone]
+    for sentence in [*structure_sentences(narrator), *by_item]:
+        yield Padding(Text(sentence), (0, 0, 0, 2), expand=False)
     if flagged := [*review, *(row for row in deciding.pairwise if row.flagged and row.decision != REVIEW)]:
         yield from _flagged_rows(flagged, is_pair=len({row.focal for row in deciding.pairwise}) == 1)
     yield from _scales(narrator)

@@ -161,6 +161,10 @@ class Narrator:
             if row.decision == REVIEW
             else "The difference is real but too small to need review."
         )
+        if row.referred_with:
+            verdict = (
+                f"The groups differ on {row.referred_with} as a whole, so the item needs review with the rest of it."
+            )
         return " ".join(filter(None, [self.direction(row), self.worth(row), verdict]))
 
     def about(self, item: str) -> list[str]:

@@ -50,6 +50,17 @@ class Standard(Scenario):
     dif: float = option(0.6, "How many logits harder they are for the focal groups.", -10, 10)
     pattern: Literal["uniform", "non-uniform", "crossing"] = option("uniform", "Of that DIF.")
     schools: int = option(0, "Sample whole schools, with informative weights and school effects on items.", 0, 100_000)
+    testlets: int = option(0, "Sets of neighbouring items that share a passage or a task.", 0, limits.ITEMS // 2)
+    testlet_size: int | None = option(None, "Items in each. Default: they fill the test.", 2, limits.ITEMS)
+    testlet_sd: float = option(1.0, "Of a testlet's effect on its items, in logits.", 0, 10)
+    testlet_dif: float = option(0.0, "How many logits harder the first testlet is for the focal groups.", -10, 10)
+    reverse_worded: float = option(0.0, "The share of items that run the other way.", 0, 0.5)
+    agreeing: float = option(0.0, "The SD of a habit of agreeing, in logits.", 0, 5)
+    extremes: float = option(0.0, "The SD of a fondness for the ends, in the log of the gaps between thresholds.", 0, 2)
+    careless: float = option(0.0, "The share of people who answer at random.", 0, 0.5)
+    speeded: float = option(0.0, "The share of people who guess on the last quarter of the items.", 0, 0.9)
+    skipping: float = option(0.0, "The typical share of items skipped; the less able skip more.", 0, 0.5)
+    habit_gap: float = option(0.0, "How much more of each habit the focal groups have, in SDs or log odds.", -3, 3)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,6 +68,20 @@ class Standard(Scenario):
             raise InputError("groups is 1. Give 2 or more, or 0 for a continuous variable.")
         if self.lowest_slope > self.highest_slope:
             raise InputError(f"lowest_slope is {self.lowest_slope:g}, above highest_slope. Lower it.")
+        if self.testlets * (self.testlet_size or 2) > self.items:
+            raise InputError(
+                f"{self.testlets} testlets do not fit in {self.items} items. Lower testlets or their size."
+            )
+        if self.testlet_dif and not self.testlets:
+            raise InputError("testlet_dif needs a testlet. Give testlets too.")
+        if self.extremes and not self.is_ordered:
+            raise InputError(
+                f"extremes needs items with ends to be fond of, and {self.model} has none. Use model graded."
+            )
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.model in ("graded", "gpcm")
 
 
 @dataclass(frozen=True, kw_only=True)

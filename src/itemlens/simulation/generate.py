@@ -11,6 +11,7 @@ from scipy.special import expit, ndtr, softmax
 from itemlens.data.evidence import DELTA_PER_LOGIT, Table
 from itemlens.engines.arrays import Array
 from itemlens.simulation.designs import Confounded, ExtraFactor, Scenario, Standard
+from itemlens.simulation.habits import Habits
 
 REFERENCE, FOCAL = "reference", "focal"
 _LOADING = 2.0
@@ -36,6 +37,8 @@ class _Draft:
     truth: Table
     settings: dict[str, Any] = field(default_factory=dict)
     true_curve: Callable[[Array, bool], Array] | None = None
+    skipping: Array | None = None
+    """Each person's chance of leaving an item blank."""
 
 
 def _names(count: int, stem: str = "item") -> list[str]:
@@ -105,27 +108,38 @@ def _standard(scenario: Standard, rng: np.random.Generator) -> _Draft:
     slopes = rng.uniform(scenario.lowest_slope, scenario.highest_slope, count)
     slopes = {"rasch": np.ones(count), "1pl": np.full(count, slopes.mean())}.get(scenario.model, slopes)
     difficulties = rng.uniform(-1.5, 1.5, count) - scenario.gap / 2
-    is_ordered = scenario.model in ("graded", "gpcm")
-    steps = np.linspace(-1, 1, scenario.categories - 1) if is_ordered else np.zeros(1)
+    steps = np.linspace(-1, 1, scenario.categories - 1) if scenario.is_ordered else np.zeros(1)
     unfair = np.isin(np.arange(count), rng.choice(count, scenario.dif_items, replace=False))
     if scenario.pattern == "crossing":  # curves cross where the people are
         difficulties[unfair] = -scenario.gap / 2
     shift = -scenario.dif * unfair * (scenario.pattern != "crossing")
     tilt = -scenario.dif * unfair * {"uniform": 0, "non-uniform": 0.4, "crossing": 1}[scenario.pattern]
+    habits = Habits.draw(scenario, rng, ability[:, 0], exposure)
+    if scenario.testlet_dif:
+        unfair |= habits.testlet_of == 0
+        shift = shift - scenario.testlet_dif * (habits.testlet_of == 0)
 
-    def curve(item: int, own: Array, exposed: Array | float, noise: Array | float = 0.0) -> Array:
+    def curve(
+        item: int, own: Array, exposed: Array | float, noise: Array | float = 0.0, narrowing: Array | float = 1.0
+    ) -> Array:
         above = own - difficulties[item]
-        return _at_least(
-            scenario, slopes[item] * above + exposed * (shift[item] + tilt[item] * above) + noise, slopes[item] * steps
-        )
+        logit = slopes[item] * above + exposed * (shift[item] + tilt[item] * above) + noise
+        return _at_least(scenario, logit, slopes[item] * steps * np.reshape(narrowing, (-1, 1)))
 
     scores = []
     for item in range(count):
-        chances = curve(item, ability[:, item % scenario.factors], exposure, school_effects[school, item])
-        scores.append((rng.random((people, 1)) < chances).sum(axis=1, dtype=np.int8))
-    truth: Table = {"item": names, "unfair": unfair & (scenario.dif != 0), "slope": slopes, "difficulty": difficulties}
-    truth |= {"shift": shift + 0.0, "slope_change": tilt + 0.0} | _true_sizes(scenario, curve, unfair, shift, scores)
-    return _Draft(scores, is_focal, columns, truth, settings)
+        noise = school_effects[school, item] + habits.added_logits(item)
+        chances = curve(item, ability[:, item % scenario.factors], exposure, noise, habits.narrowing)
+        scores.append(habits.as_answered(item, (rng.random((people, 1)) < chances).sum(axis=1, dtype=np.int8), rng))
+    unfair &= (shift != 0) | (tilt != 0)
+    truth: Table = {"item": names, "unfair": unfair, "slope": slopes, "difficulty": difficulties}
+    truth |= {"shift": shift + 0.0, "slope_change": tilt + 0.0}
+    if habits.changes_curves:
+        truth |= {"testlet": habits.testlet_of + 1, "reverse_worded": habits.wording < 0}
+        truth |= dict.fromkeys(("effect", "points"), np.where(unfair, np.nan, 0.0))
+    else:
+        truth |= _true_sizes(scenario, curve, unfair, shift, scores)
+    return _Draft(scores, is_focal, columns, truth, settings, skipping=habits.skipping if scenario.skipping else None)
 
 
 def _true_sizes(
@@ -228,5 +242,7 @@ def generate(scenario: Scenario, seed: np.random.SeedSequence) -> Simulated:
             blank |= (item * scenario.booklets // scenario.items - booklet) % scenario.booklets > 1
         if scenario.missing:
             blank |= rng.random(people) < scenario.missing
+        if draft.skipping is not None:
+            blank |= rng.random(people) < draft.skipping
         columns[name] = pl.Series(scores).set(pl.Series(blank), None) if blank.any() else scores
     return Simulated(pl.DataFrame(columns), draft.truth, {"items": names} | settings, draft.true_curve)

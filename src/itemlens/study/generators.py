@@ -75,7 +75,7 @@ class LikeTheFile:
         rng, count = np.random.default_rng(seed), len(self.names)
         like = rng.integers(len(self.groups), size=people)
         group = self.groups[like]
-        ability = self.means[group] + (self.roots[group] @ rng.normal(size=(people, self.items.factors, 1)))[..., 0]
+        ability = self.means[group] + (self.roots[group] @ rng.normal(size=(people, self.items.targets, 1)))[..., 0]
         unfair = np.isin(np.arange(count), rng.choice(count, self.dif_items, replace=False))
         harder = self.parameters.copy()
         harder[self.items.first[:-1][unfair]] -= dif
@@ -83,7 +83,7 @@ class LikeTheFile:
         for parameters, rows in ((self.parameters, np.flatnonzero(group == 0)), (harder, np.flatnonzero(group > 0))):
             for part in np.array_split(rows, len(rows) // 5000 + 1) if len(rows) else ():
                 by_item = np.split(
-                    np.exp(self.items.log_probabilities(parameters, ability[part])),
+                    self.items.probabilities(parameters, ability[part]),
                     np.cumsum(self.items.categories)[:-1],
                 )
                 scores[:, part] = [(rng.random(len(part)) > np.cumsum(own, axis=0)[:-1]).sum(axis=0) for own in by_item]

@@ -12,9 +12,10 @@ from itemlens.analysis.dtf import impacts_of
 from itemlens.analysis.fitting import calibrate
 from itemlens.analysis.outcomes import MethodOutcome, VariableOutcome
 from itemlens.analysis.run import analyse
-from itemlens.analysis.scales import exposure_of, scales_of
+from itemlens.analysis.scales import exposure_of
 from itemlens.data.blocks import Importance
 from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT, STANDARDISED
+from itemlens.data.scales import scales_of
 from itemlens.errors import InputError
 from itemlens.io.read import read
 from itemlens.parallel import child_seed, progress_to, threads

@@ -8,8 +8,10 @@ from helpers import analyzed, close, row_of, simulated
 
 import itemlens
 from itemlens.engines.irt.information.covariance import Covariance
+from itemlens.engines.irt.information.cross_product import CrossProductInformation
+from itemlens.engines.irt.information.one_step import OneStep
 from itemlens.io.read import read
-from itemlens.methods.latent.thresholds import _with_gap_terms
+from itemlens.models.nuisance import Nuisance
 from itemlens.models.spec import FLEXIBLE, PLAIN, ModelSpec
 from itemlens.models.store import Store
 from itemlens.settings import Settings
@@ -19,41 +21,89 @@ def responses_of(sample, data=None, **settings):
     return read(sample.data if data is None else data, Settings(**sample.settings | settings))
 
 
+def with_nuisances(*nuisances):
+    return replace(FLEXIBLE, nuisances=nuisances)
+
+
+EVERY_ITEM = tuple(range(6))
+TESTLETS = (Nuisance("testlet", (0, 1, 2), (1, 1, -1)), Nuisance("testlet", (3, 5), (1, 1)))
+GRADED = {"model": "graded", "categories": 4}
 MODELS = {
-    "flexible, graded": ({"model": "graded", "categories": 4, "missing": 0.1}, FLEXIBLE),
-    "varying gaps": ({"model": "graded", "categories": 4}, FLEXIBLE),
+    "flexible, graded": (GRADED | {"missing": 0.1}, FLEXIBLE),
+    "shape trends": (GRADED | {"people": 1100}, FLEXIBLE),
     "continuous": ({"groups": 0}, FLEXIBLE),
     "guessing": ({"model": "3pl", "groups": 3}, ModelSpec("ml", ("3pl",) * 6)),
-    "partial credit, one slope": (
-        {"model": "gpcm", "categories": 3},
-        ModelSpec("ml", ("gpcm",) * 6, common_slope=True),
+    "partial credit, one slope": ({"model": "gpcm", "categories": 3}, ModelSpec("ml", ("gpcm",) * 6, True)),
+    "two factors and a covariate": ({"factors": 2}, ModelSpec("plain", covariates="linear")),
+    "testlets": (GRADED | {"missing": 0.1}, with_nuisances(*TESTLETS)),
+    "agreeing and ends": (
+        GRADED,
+        with_nuisances(Nuisance("agreeing", EVERY_ITEM, (1, -1) * 3), Nuisance("extremes", EVERY_ITEM)),
     ),
-    "theme": ({}, ModelSpec("plain", theme=(0, 1, 2), covariates="linear")),
+    "classes, skipping and a testlet": (
+        {"missing": 0.1},
+        with_nuisances(
+            Nuisance("careless", EVERY_ITEM), Nuisance("speeded", (4, 5)), Nuisance("omitting", EVERY_ITEM), TESTLETS[0]
+        ),
+    ),
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_gradient_and_information_are_the_objectives_derivatives(name):
+def fitted_model(name):
     scenario, spec = MODELS[name]
-    sample = simulated(people=400, items=6, gap=0.5, **scenario)
-    data = sample.data.with_columns(x=np.random.default_rng(0).normal(size=400))
-    responses = responses_of(sample, data, covariates="x" if spec.theme else None)
-    fit = Store().fit(responses, spec, responses.comparable & (np.arange(6) == 0)).fit
-    if name == "varying gaps":
-        parallel, fit = fit, _with_gap_terms(fit)
-        close(fit.point.objective, parallel.point.objective, 1e-9)
+    sample = simulated(**{"people": 400, "items": 6, "gap": 0.5} | scenario)
+    data = sample.data.with_columns(x=np.random.default_rng(0).normal(size=sample.data.height))
+    responses = responses_of(sample, data, covariates="x" if "covariate" in name else None)
+    return Store().fit(responses, spec, responses.comparable & (np.arange(6) == 0))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_gradient_and_information_are_the_objectives_derivatives(name, monkeypatch):
+    monkeypatch.setattr("itemlens.engines.irt.information.two_tier._NEGLIGIBLE", 1e-14)
+    fit = fitted_model(name).fit
     step = np.random.default_rng(1).normal(size=len(fit.point.vector)) * 1e-5
     point = fit.point.likelihood.at(fit.point.vector + 3000 * step[::-1])
     above, below = (point.likelihood.at(point.vector + sign * step) for sign in (1, -1))
     close(point.gradient @ step, (above.objective - below.objective) / 2, rtol=1e-5)
-    hessian = Covariance(type(fit)(point, fit.free, True, 0))._hessian
+    if point.likelihood.model.items.targets > 1:  # whose correlations' second derivative vanishes only at the maximum
+        step[point.likelihood.model.table.span["correlations"]] = 0
+        above, below = (point.likelihood.at(point.vector + sign * step) for sign in (1, -1))
+    hessian = Covariance(replace(fit, point=point)).hessian
     close(hessian @ step, (below.gradient - above.gradient) / 2, 1e-7)
+
+
+@pytest.mark.parametrize("name", ["shape trends", "testlets", "classes, skipping and a testlet"])
+def test_casewise_scores_are_each_persons_derivatives(name):
+    fitted = fitted_model(name)
+    point = fitted.fit.point
+    step = np.random.default_rng(1).normal(size=len(point.vector)) * 1e-6
+    above, below = (point.likelihood.at(point.vector + sign * step).row_log_likelihoods for sign in (1, -1))
+    close(fitted.casewise_scores() @ step, fitted.fit.sample.people @ (above - below) / 2, 1e-10)
+
+
+def test_cross_product_information_is_close_to_the_observed_one(monkeypatch):
+    responses = responses_of(simulated(people=8000, items=12, gap=0.7, testlets=3))
+    testlets = [Nuisance("testlet", tuple(range(first, first + 4)), (1,) * 4) for first in (0, 4, 8)]
+    fitted = Store().fit(responses, with_nuisances(*testlets))
+    assert isinstance(fitted.covariance.information, CrossProductInformation)
+    by_cross_product = fitted.dif_estimates
+    monkeypatch.setattr(CrossProductInformation, "serves_for", lambda _: False)
+    close([own.se for own in by_cross_product], [own.se for own in replace(fitted).dif_estimates], rtol=0.06)
+
+
+def test_a_fit_depends_on_its_key_alone():
+    responses = responses_of(simulated(people=600, items=8, gap=0.5))
+    masks = [np.isin(np.arange(8), own)[None] for own in ([0], [0, 1, 2], [0, 1])]
+    used = Store()
+    after_others = [used.fit(responses, FLEXIBLE, mask) for mask in masks][-1]
+    assert np.array_equal(after_others.fit.point.vector, Store().fit(responses, FLEXIBLE, masks[-1]).fit.point.vector)
 
 
 def test_itemwise_information_is_close_to_the_full_one_in_a_long_test():
     responses = responses_of(simulated(people=1500, items=60, gap=0.7, dif_items=5))
-    fit = Store().fit(responses, FLEXIBLE, responses.comparable & (np.arange(60) >= 8)).fit
-    full, itemwise = (Covariance(fit, None, most).item_estimates for most in (100, 10))
+    fitted = Store().fit(responses, FLEXIBLE, responses.comparable & (np.arange(60) >= 8))
+    targets = [fitted.dif_positions(item).ravel() for item in range(60)]
+    full, itemwise = (OneStep(Covariance(fitted.fit, None, most), False).estimates(targets) for most in (100, 10))
     close([own.se for own in itemwise], [own.se for own in full], rtol=0.06)
     assert max(np.abs((a.values - b.values) / a.se).max() for a, b in zip(full, itemwise, strict=True)) < 0.25
 
@@ -75,11 +125,10 @@ def test_nodes_that_a_block_skips_hold_nobody(scenario):
     point = Store().fit(responses, FLEXIBLE, ~responses.comparable).fit.point
     skipped = 0
     for group, rows in chain(*point.likelihood.pieces):
-        marks = point.likelihood.sample.indicators(rows)
-        (near, posterior, log_joint), whole = point.block_posterior(group, marks), point.posterior(group, marks)
-        close(posterior, whole[0][:, near], 1e-10)
-        close(log_joint, whole[1], 1e-10)
-        skipped += whole[0].size - posterior.size
+        near, whole = point.block_posterior(group, rows), point.posterior(group, rows)
+        close(near.chances, whole.chances[:, near.near], 1e-10)
+        close(near.log_joint, whole.log_joint, 1e-10)
+        skipped += whole.chances.size - near.chances.size
     assert skipped
 
 
@@ -145,7 +194,7 @@ def test_runaway_slope_is_named_and_never_a_pass():
 
 
 def test_a_fit_that_does_not_converge_is_named(monkeypatch):
-    monkeypatch.setattr("itemlens.engines.irt.estimate._MOST_STEPS", 2)
+    monkeypatch.setattr("itemlens.engines.irt.maximise._MOST_STEPS", 2)
     sample = simulated(people=500, items=6)
     assert "did not converge" in " ".join(itemlens.fit(sample.data, "item*").notes)
     table = analyzed(sample, method="irt-wald").table

@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 from itemlens.engines.answers import Answers
 from itemlens.engines.arrays import Array, dense
 from itemlens.engines.correlations import pair_moments
-from itemlens.engines.irt.estimate import Fit
+from itemlens.engines.irt.maximise import Fit
 from itemlens.errors import FitError
 from itemlens.parallel import slices
 

@@ -1,58 +1,40 @@
-"""The marginal likelihood and its gradient, as blocked matrix products. Memory holds one block x nodes at a time."""
+"""The marginal likelihood and its gradient, as blocked matrix products. Memory holds one block x nodes at a time.
+
+    log L = sum over people of  weight x log( sum over nodes of  f(node | group, x) P(answers | node, group) )
+
+By Fisher's identity its gradient is that of sum(expected counts x log probabilities), so one E step gives both.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from itemlens.engines.arrays import Array, Matrix
-from itemlens.engines.irt.items import basis_of
+from itemlens.engines.irt.curves import Curves
+from itemlens.engines.irt.factors import TESTLET_WEIGHTS
 from itemlens.engines.irt.model import Model
+from itemlens.engines.irt.posterior import Posterior, TestletLikelihood, normalise
 from itemlens.engines.irt.quadrature import Grid
 from itemlens.engines.irt.sample import Sample
 from itemlens.engines.links import Response
 from itemlens.parallel import slices, thread_map
+
+Rows = tuple[int, slice]
+"""A block of one group's rows."""
 
 _BLOCK_NODES = 1 << 17
 """Rows x nodes in a block, so that it stays in the processor's cache."""
 _PIECE_WORK = 1 << 25
 """Multiplications. Less than half of this is faster done in place than handed to threads."""
 _EXP_WORK = 50
-_SAMPLED_ROWS = 256
+"""Multiplications that take as long as an exponential."""
+_NUDGE = 1e-6
 _PROBES = 12
 _PROBED_RANGE = 40.0
 _EDGE_PEOPLE = 1e-9
-_WARP_BENDS = 2
-_LOG_RANGE = 300.0
-"""Keeps products of chances clear of the denormal numbers, which are many times slower."""
-
-
-def _lowered(logs: Array) -> Array:
-    """Take each row's maximum off it, and return that. It is slow, and only long tests need it."""
-    top = logs.max(axis=1)
-    logs -= top[:, None]
-    return top
-
-
-def _exponentiated(logs: Array) -> Array:
-    """Exponentiate in place, and return each row's sum."""
-    return np.exp(logs.clip(-_LOG_RANGE, _LOG_RANGE, out=logs), out=logs) @ np.ones(logs.shape[1])
-
-
-def normalise(marks: Matrix, table: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
-    """exp(marks @ table) with each row scaled to sum to its weight, and the log of each row's sum before that."""
-    chances = marks @ table
-    top = np.zeros(1)
-    if np.abs(chances[::_SAMPLED_ROWS].max(axis=1)).max() > _LOG_RANGE / 3:
-        top = _lowered(chances)
-    total = _exponentiated(chances)
-    if np.abs(log_total := np.log(total)).max() > _LOG_RANGE - 50:
-        top = _lowered(chances := marks @ table)
-        log_total = np.log(total := _exponentiated(chances))
-    chances *= (weights / total)[:, None]
-    return chances, top + log_total
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,64 +42,77 @@ class Likelihood:
     model: Model
     sample: Sample
     grid: Grid
+    """Of the targets."""
 
     @cached_property
-    def basis(self) -> Array:
-        return self.model.items.basis(self.grid.nodes)
+    def nodes(self) -> Array:
+        """(nodes, targets + habits)"""
+        return self.model.items.factors.with_habits(self.grid.nodes)
+
+    @property
+    def abilities(self) -> Array:
+        """(nodes, targets)"""
+        return self.nodes[:, : self.model.items.targets]
+
+    @cached_property
+    def curves(self) -> list[Curves]:
+        return self.model.items.curves(self.grid.nodes)
+
+    @cached_property
+    def predictor_rises(self) -> list[Array]:
+        """For each kind, (targets, items, the predictor's terms, points): each term's derivative in each target."""
+        items = self.model.items
+        by_target = [items.curves(self.grid.nodes + _NUDGE * step) for step in np.eye(items.targets)]
+        return [
+            np.array([(own.terms - here.terms)[:, here.kind.of_argument[0]] for own in nudged]) / _NUDGE
+            for here, *nudged in zip(self.curves, *by_target, strict=True)
+        ]
 
     @cached_property
     def density_terms(self) -> Array:
-        return self.model.density_terms(self.grid.nodes)
-
-    def _warp_curves(self, ability: Array) -> Array:
-        return basis_of(ability, max(self.model.items.bends, _WARP_BENDS * (ability.shape[1] == 1)))
-
-    @cached_property
-    def warp_curves(self) -> Array:
-        return self._warp_curves(self.grid.nodes)
-
-    @cached_property
-    def slopes(self) -> list[Array]:
-        """The derivatives in each factor, (factors, rows, nodes), of `basis`, `density_terms` and `warp_curves`."""
-        nodes, factors = self.grid.nodes, self.model.items.factors
-        nudged = (nodes + 1e-6 * np.eye(factors)[:, None]).reshape(-1, factors)
-        pairs = (
-            (self.model.items.basis(nudged), self.basis),
-            (self.model.density_terms(nudged), self.density_terms),
-            (self._warp_curves(nudged), self.warp_curves),
-        )
-        return [(np.swapaxes(moved.reshape(len(here), factors, -1), 0, 1) - here) / 1e-6 for moved, here in pairs]
+        return self.model.density.terms(self.nodes)
 
     @property
     def cells(self) -> int:
         return len(self.sample.answers.points)
 
     @cached_property
-    def pieces(self) -> list[list[tuple[int, slice]]]:
+    def testlet_cells(self) -> list[Array]:
+        item_of_cell = self.sample.answers.item_of_cell
+        return [np.flatnonzero(np.isin(item_of_cell, members)) for members in self.model.items.testlets]
+
+    @cached_property
+    def pieces(self) -> list[list[Rows]]:
         """Blocks of rows, in the lots that threads take."""
-        answers, nodes, rows = self.sample.answers, len(self.grid.nodes), len(self.sample.weights)
+        answers = self.sample.answers
+        rows = len(self.sample.weights)
         # The people of a smaller block are more alike, and need fewer nodes.
-        size = min(_BLOCK_NODES // nodes, max(-(-rows // 8), 600))
-        blocks = self.sample.blocks(max(size, 128, 2 * self.cells * answers.is_sparse))
-        work = rows * nodes * (answers.marks_a_person + _EXP_WORK) / _PIECE_WORK
-        count = 1 if work < 0.5 else 2 * round(np.sqrt(work))
+        size = min(_BLOCK_NODES // len(self.nodes), max(-(-rows // 8), 600))
+        # Each block pays once for each cell of a sparse table, and for each pattern of a testlet.
+        fewest = 2 * self.cells if answers.is_sparse else 1024 if self.testlet_cells else 128
+        blocks = self.sample.blocks(max(size, fewest, 128))
+        work = rows * len(self.nodes) * (answers.marks_a_person + _EXP_WORK * (1 + len(self.testlet_cells)))
+        count = 1 if work < _PIECE_WORK / 2 else 2 * round(np.sqrt(work / _PIECE_WORK))
         return [blocks[part] for part in slices(len(blocks), -(-len(blocks) // count))]
 
     def density_table(self, local: Array) -> Array:
         """(groups, 1 + covariates, nodes): the unnormalised log density, and each covariate's tilt of it."""
-        model = self.model
-        own, tilts = np.split(local[:, model.items.size :], [model.density_size], axis=1)
-        tilt = tilts.reshape(len(local), model.covariates, model.items.factors) @ self.grid.nodes.T
-        return np.concatenate([(own @ self.density_terms + self.grid.log_weights)[:, None], tilt], axis=1)
+        density = self.model.density
+        log_weights = self.grid.log_weights[:, None] + self.model.items.factors.habit_quadrature[1]
+        own = local[:, density.coefficients] @ self.density_terms + log_weights.ravel()
+        tilts = local[:, density.tilts].reshape(len(local), density.covariates, self.model.items.targets)
+        return np.concatenate([own[:, None], tilts @ self.abilities.T], axis=1)
 
     def at(self, vector: Array) -> "EStep":
         local = self.model.local(vector)
-        responses = [kind.respond(local, self.basis) for kind in self.model.items.kinds]
-        table = np.empty((len(local), self.sample.to_cells.shape[1], len(self.grid.nodes)))
-        for kind, response in zip(self.model.items.kinds, responses, strict=True):
-            table[:, kind.cells] = response.log_p
-        table[:, self.cells :] = self.density_table(local)
-        return EStep(self, vector, local, responses, table)
+        return EStep(self, vector, local, [curves.respond(local) for curves in self.curves])
+
+
+class _Expected(NamedTuple):
+    row_log_likelihoods: Array
+    counts: Array
+    prior_counts: Array
+    testlet_counts: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,105 +123,174 @@ class EStep:
     vector: Array
     local: Array
     responses: list[Response]
-    table: Array
-    """(groups, cells and density cells, nodes) log probabilities."""
+    """For each kind of item, at its own points."""
 
     @cached_property
-    def _by_indicator(self) -> list[Array]:
+    def table(self) -> Array:
+        """(groups, cells and density cells, nodes) log probabilities. A testlet's are averaged over its factor."""
+        likelihood = self.likelihood
+        table = np.empty((len(self.local), likelihood.sample.to_cells.shape[1], len(likelihood.nodes)))
+        for kind, response in zip(likelihood.model.items.kinds, self.responses, strict=True):
+            log_p = response.log_p
+            if kind.in_testlet:
+                log_p = np.log(np.exp(_by_node(log_p)) @ TESTLET_WEIGHTS + 1e-300)
+            table[:, kind.cells] = log_p
+        table[:, likelihood.cells :] = likelihood.density_table(self.local)
+        return table
+
+    @cached_property
+    def _testlet_tables(self) -> list[Array]:
+        """For each testlet, (groups, its cells, nodes, testlet nodes) log probabilities."""
+        items = self.likelihood.model.items
+        tables = []
+        for members in items.testlets:
+            places = [items.place_of[item] for item in sorted(members)]
+            tables.append(_by_node(np.hstack([self.responses[kind].log_p[:, place] for kind, place in places])))
+        return tables
+
+    @cached_property
+    def _as_if_independent(self) -> list[Array]:
+        """For each group, `table` by indicator."""
         return [self.likelihood.sample.to_cells @ table for table in self.table]
 
-    def posterior(self, group: int, marks: Matrix, weights: Array | float = 1.0) -> tuple[Array, Array]:
-        return normalise(marks, self._by_indicator[group], weights)
+    @cached_property
+    def _outside_testlets(self) -> list[Array]:
+        if not self.likelihood.testlet_cells:
+            return self._as_if_independent
+        table = self.table.copy()
+        table[:, np.concatenate(self.likelihood.testlet_cells)] = 0
+        return [self.likelihood.sample.to_cells @ own for own in table]
 
-    def block_posterior(self, group: int, marks: Matrix, weights: Array | float = 1.0) -> tuple[slice, Array, Array]:
+    def posterior_of(self, group: int, marks: Matrix) -> Array:
+        """(rows, nodes) for any people's indicators, in a model without testlets."""
+        assert not self.likelihood.testlet_cells
+        return normalise(marks, self._as_if_independent[group])[0]
+
+    def posterior(self, group: int, rows: slice, weights: Array | float = 1.0, near: slice | None = None) -> Posterior:
+        """Each row sums to its weight. Default: at all nodes."""
+        sample = self.likelihood.sample
+        near = near or slice(0, len(self.likelihood.nodes))
+        testlets = [
+            TestletLikelihood.of(sample.patterns(rows, members), table[group, :, near])
+            for members, table in zip(self.likelihood.model.items.testlets, self._testlet_tables, strict=True)
+        ]
+        added = None
+        for testlet in testlets:
+            own = np.log(testlet.marginal)[testlet.patterns.of_row]
+            added = own if added is None else np.add(added, own, out=added)
+        table = self._outside_testlets[group][:, near]
+        return Posterior(near, *normalise(sample.indicators(rows), table, weights, added), testlets)
+
+    def block_posterior(self, group: int, rows: slice, weights: Array | float = 1.0) -> Posterior:
         """As `posterior`, for people of similar scores, and only at the run of nodes where they can be.
 
         A few of them suggest the run. If anyone turns out to reach its ends, all nodes are used.
         """
-        table, nodes = self._by_indicator[group], self.table.shape[2]
-        if self.likelihood.model.items.factors == 1 and marks.shape[0] >= 40 * _PROBES and not sparse.issparse(marks):
-            probes = marks[:: (len(marks) - 1) // _PROBES] @ table
-            tops = probes.max(axis=1, keepdims=True)
-            low, high = np.flatnonzero((probes > tops - _PROBED_RANGE).any(axis=0))[[0, -1]].tolist()
-            near = slice(max(low - 1, 0), min(high + 2, nodes))
-            if near.stop - near.start < 0.8 * nodes:
-                posterior, log_joint = normalise(marks, table[:, near], weights)
-                cut_ends = [0] * (near.start > 0) + [-1] * (near.stop < nodes)
-                if posterior[:, cut_ends].sum() < _EDGE_PEOPLE:
-                    return near, posterior, log_joint
-        return slice(0, nodes), *normalise(marks, table, weights)
+        items = self.likelihood.model.items
+        if items.targets > 1 or rows.stop - rows.start < 40 * _PROBES or self.likelihood.sample.answers.is_sparse:
+            return self.posterior(group, rows, weights)
+        marks = self.likelihood.sample.indicators(rows)
+        probes = marks[:: (len(marks) - 1) // _PROBES] @ self._as_if_independent[group]
+        is_reached = (probes > probes.max(axis=1, keepdims=True) - _PROBED_RANGE).any(axis=0)
+        width = items.factors.habit_nodes
+        abilities = len(is_reached) // width
+        low, high = (np.flatnonzero(is_reached)[[0, -1]] // width).tolist()
+        low = max(low - 1, 0)
+        high = min(high + 2, abilities)
+        if high - low < 0.8 * abilities:
+            posterior = self.posterior(group, rows, weights, slice(low * width, high * width))
+            below = posterior.chances[:, :width].sum() if low > 0 else 0
+            above = posterior.chances[:, -width:].sum() if high < abilities else 0
+            if below + above < _EDGE_PEOPLE:
+                return posterior
+        return self.posterior(group, rows, weights)
 
     @cached_property
     def _plain_priors(self) -> tuple[Array, Array]:
         return normalise(np.eye(len(self.table)), self.table[:, -1])
 
     def prior(self, group: int, density_rows: Array) -> tuple[Array, Array]:
-        if not self.likelihood.model.covariates:
+        """The density at the nodes for each row, and the log of its total."""
+        if not self.likelihood.model.density.covariates:
             return self._plain_priors[0][group, None], self._plain_priors[1][group, None]
         return normalise(density_rows, self.table[group, self.likelihood.cells :])
 
-    def posteriors(self) -> Iterator[tuple[int, slice, Array]]:
+    def posteriors(self) -> Iterator[tuple[int, slice, Posterior]]:
         for piece in self.likelihood.pieces:
             for group, rows in piece:
-                yield group, rows, self.posterior(group, self.likelihood.sample.indicators(rows))[0]
+                yield group, rows, self.posterior(group, rows)
 
     def posterior_means(self, values: Array) -> Array:
-        """Each person's posterior mean of (nodes, columns) values."""
-        return self.likelihood.sample.people @ np.vstack([posterior @ values for *_, posterior in self.posteriors()])
+        """Each person's posterior mean of (points of the targets' grid, columns) values."""
+        at_nodes = values.repeat(self.likelihood.model.items.factors.habit_nodes, axis=0)
+        by_row = np.vstack([posterior.chances @ at_nodes for *_, posterior in self.posteriors()])
+        return self.likelihood.sample.people @ by_row
 
-    @cached_property
-    def all_posteriors(self) -> Array:
-        """(rows, nodes)"""
-        return np.vstack([posterior for *_, posterior in self.posteriors()])
-
-    def means_without(self, item: int, values: Array) -> Array:
-        """As `posterior_means`, but as if nobody had answered one item."""
-        sample, sums = self.likelihood.sample, []
-        category, with_total = sample.answers.category(item), np.column_stack([np.ones(len(values)), values])
-        for group, rows in sample.blocks(1 << 14):
-            log_p = np.maximum(self.table[group, sample.answers.cells_of(item)], -_LOG_RANGE)
-            undo = np.vstack([np.exp(-log_p), np.ones(len(values))])
-            sums.append((self.all_posteriors[rows] * undo[category[rows]]) @ with_total)
-        stacked = np.vstack(sums)
-        return sample.people @ (stacked[:, 1:] / stacked[:, :1])
-
-    def _expect(self, piece: list[tuple[int, slice]]) -> list[tuple[int, slice, float, Array, Array]]:
-        sample, sums = self.likelihood.sample, []
+    def _expect(self, piece: list[Rows]) -> list[tuple[int, slice, Array, Array, Array, list[Array]]]:
+        sample = self.likelihood.sample
+        sums = []
         for group, rows in piece:
-            marks, weights = sample.indicators(rows), sample.weights[rows]
-            near, posterior, log_joint = self.block_posterior(group, marks, weights)
+            weights = sample.weights[rows]
+            posterior = self.block_posterior(group, rows, weights)
             density_rows, density_weights = sample.density_rows(rows)
             prior, log_total = self.prior(group, density_rows)
-            value = weights @ log_joint - density_weights @ log_total
-            sums.append((group, near, value, marks.T @ posterior, (density_rows.T * density_weights) @ prior))
+            counts = sample.indicators(rows).T @ posterior.chances
+            prior_counts = (density_rows.T * density_weights) @ prior
+            in_testlets = [testlet.counts(posterior.chances) for testlet in posterior.testlets]
+            sums.append((group, posterior.near, posterior.log_joint - log_total, counts, prior_counts, in_testlets))
         return sums
 
     @cached_property
-    def _expected(self) -> tuple[float, Array, Array]:
-        sample = self.likelihood.sample
-        value, prior_counts = 0.0, np.zeros_like(self.table[:, self.likelihood.cells :])
-        by_indicator = np.zeros((sample.groups, sample.to_cells.shape[0], self.table.shape[2]))
-        for sums in thread_map(self._expect, self.likelihood.pieces):
-            for group, near, block_value, block_counts, block_prior in sums:
-                value += block_value
-                by_indicator[group, :, near] += block_counts
+    def _expected(self) -> _Expected:
+        likelihood = self.likelihood
+        sample = likelihood.sample
+        nodes = len(likelihood.nodes)
+        by_row = []
+        by_indicator = np.zeros((sample.groups, sample.to_cells.shape[0], nodes))
+        prior_counts = np.zeros_like(self.table[:, likelihood.cells :])
+        cells = likelihood.cells if likelihood.testlet_cells else 0
+        testlet_counts = np.zeros((sample.groups, cells, nodes, len(TESTLET_WEIGHTS)))
+        for sums in thread_map(self._expect, likelihood.pieces):
+            for group, near, log_likelihoods, counts, block_prior, in_testlets in sums:
+                by_row.append(log_likelihoods)
+                by_indicator[group, :, near] += counts
                 prior_counts[group] += block_prior
-        return value, np.stack([sample.from_cells @ counts for counts in by_indicator]), prior_counts
+                for own, added in zip(likelihood.testlet_cells, in_testlets, strict=True):
+                    testlet_counts[group, own, near] += added
+        counts = np.stack([sample.from_cells @ own for own in by_indicator])
+        return _Expected(np.concatenate(by_row), counts, prior_counts, testlet_counts)
 
     @property
+    def row_log_likelihoods(self) -> Array:
+        return self._expected.row_log_likelihoods
+
+    @cached_property
     def log_likelihood(self) -> float:
-        return self._expected[0]
+        return float(self.likelihood.sample.weights @ self.row_log_likelihoods)
 
     @property
     def counts(self) -> Array:
         """Expected numbers of people, laid out like `table`."""
-        return self._expected[1]
+        return self._expected.counts
+
+    @cached_property
+    def kind_counts(self) -> list[Array]:
+        """Expected numbers of people, laid out like each kind's `responses`."""
+        return [
+            self._expected.testlet_counts[:, kind.cells].reshape(response.log_p.shape)
+            if kind.in_testlet
+            else self.counts[:, kind.cells]
+            for kind, response in zip(self.likelihood.model.items.kinds, self.responses, strict=True)
+        ]
+
+    def by_kind(self) -> Iterator[tuple[Curves, Response, Array]]:
+        return zip(self.likelihood.curves, self.responses, self.kind_counts, strict=True)
 
     @cached_property
     def densities(self) -> Array:
-        """(groups, nodes): each group's ability distribution, averaged over its covariates."""
-        if self.likelihood.model.covariates:
-            return self._expected[2][:, 0] / self.likelihood.sample.group_weights[:, None]
+        """(groups, nodes): each group's distribution, averaged over its covariates."""
+        if self.likelihood.model.density.covariates:
+            return self._expected.prior_counts[:, 0] / self.likelihood.sample.group_weights[:, None]
         return self._plain_priors[0]
 
     @cached_property
@@ -240,12 +304,15 @@ class EStep:
 
     @cached_property
     def local_gradient(self) -> Array:
-        likelihood, gradient = self.likelihood, np.empty_like(self.local)
-        for kind, response in zip(likelihood.model.items.kinds, self.responses, strict=True):
-            gradient[:, kind.parameters] = kind.gradient(response, likelihood.basis, self.counts[:, kind.cells])
-        excess = self.counts[:, likelihood.cells :] - self._expected[2]
-        tilts = (excess[:, 1:] @ likelihood.grid.nodes).reshape(len(excess), -1)
-        gradient[:, likelihood.model.items.size :] = np.hstack([excess[:, 0] @ likelihood.density_terms.T, tilts])
+        """(groups, local parameters). For the density it is each term's posterior total less its prior total."""
+        likelihood = self.likelihood
+        density = likelihood.model.density
+        gradient = np.empty_like(self.local)
+        for curves, response, counts in self.by_kind():
+            gradient[:, curves.kind.parameters] = curves.gradient(response, counts)
+        excess = self.counts[:, likelihood.cells :] - self._expected.prior_counts
+        gradient[:, density.coefficients] = excess[:, 0] @ likelihood.density_terms.T
+        gradient[:, density.tilts] = (excess[:, 1:] @ likelihood.abilities).reshape(len(excess), -1)
         return gradient
 
     @cached_property
@@ -255,14 +322,10 @@ class EStep:
 
     @cached_property
     def derivatives(self) -> list[Array]:
-        kinds = self.likelihood.model.items.kinds
-        return [kind.derivatives(at, self.likelihood.basis) for kind, at in zip(kinds, self.responses, strict=True)]
+        """For each kind, (groups, items, categories, points, own parameters): the derivative of log_p."""
+        return [curves.derivatives(own) for curves, own in zip(self.likelihood.curves, self.responses, strict=True)]
 
-    def score_squares(self) -> list[Array]:
-        """For each kind, (groups, items, parameters, parameters): the squared scores were abilities known."""
-        squares = []
-        for kind, derivatives in zip(self.likelihood.model.items.kinds, self.derivatives, strict=True):
-            flat = derivatives.reshape(*derivatives.shape[:2], -1, derivatives.shape[-1])
-            counts = self.counts[:, kind.cells].reshape(*flat.shape[:3], 1)
-            squares.append(np.swapaxes(flat * counts, -1, -2) @ flat)
-        return squares
+
+def _by_node(values: Array) -> Array:
+    """(..., nodes, testlet nodes) from values at a testlet's points."""
+    return values.reshape(*values.shape[:-1], -1, len(TESTLET_WEIGHTS))

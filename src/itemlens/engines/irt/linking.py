@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from itemlens.engines.arrays import Array, Matrix, assembled, diagonal
-from itemlens.engines.irt.items import SLOPE, Items
+from itemlens.engines.irt.items import Items, Role
 
 Linking = Literal["stocking-lord", "haebara", "mean-sigma"]
 _LONGEST_STRETCH = 10
@@ -14,9 +14,9 @@ _LONGEST_STRETCH = 10
 
 def rescaling(items: Items, stretch: float, shift: float) -> Matrix:
     """The matrix that takes a one-factor model's item parameters to the new scale."""
-    slopes = np.flatnonzero(items.role == SLOPE)
+    slopes = np.flatnonzero(items.role == Role.SLOPE)
     to_intercept = assembled(np.full(len(slopes), -shift / stretch), slopes - 1, slopes, (items.size,) * 2)
-    return diagonal(np.where(items.role == SLOPE, 1 / stretch, 1.0)) + to_intercept
+    return diagonal(np.where(items.role == Role.SLOPE, 1 / stretch, 1.0)) + to_intercept
 
 
 def link(
@@ -29,12 +29,13 @@ def link(
     from scipy.optimize import leastsq  # slow to import, and needed only here
 
     ability = np.linspace(-4, 4, 41)[:, None]
-    weights, cells = np.exp(-(ability[:, 0] ** 2) / 4), np.repeat(anchor, items.categories)
-    target = np.exp(items.log_probabilities(parameters[0], ability))[cells]
+    weights = np.exp(-(ability[:, 0] ** 2) / 4)  # squared, they are the normal density
+    cells = np.repeat(anchor, items.categories)
+    target = items.probabilities(parameters[0], ability)[cells]
 
     def misfit(trial: Array) -> Array:
         own = (ability - trial[1]) / np.exp(np.clip(trial[0], -_LONGEST_STRETCH, _LONGEST_STRETCH))
-        gaps = (np.exp(items.log_probabilities(parameters[1], own))[cells] - target) * weights
+        gaps = (items.probabilities(parameters[1], own)[cells] - target) * weights
         return gaps.ravel() if how == "haebara" else points[cells] @ gaps
 
     log_stretch, shift = leastsq(misfit, np.zeros(2), full_output=True)[0].clip(-_LONGEST_STRETCH, _LONGEST_STRETCH)

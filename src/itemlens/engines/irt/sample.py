@@ -2,18 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from itemlens.engines.answers import Answers
-from itemlens.engines.arrays import Array, Matrix, assembled, divide, starts
+from itemlens.engines.arrays import Array, Matrix, assembled, dense, divide, starts
 from itemlens.parallel import slices
 
 _KEPT_ENTRIES = 1 << 24
 """Indicator matrices up to this many entries are kept between iterations; larger ones are rebuilt block by block."""
 _MERGED_BITS = 22
 """Patterns rarely repeat once a test has more than 2**22 of them."""
+
+
+class Patterns(NamedTuple):
+    """The different ways in which some rows answered some items."""
+
+    marks: Array
+    """(patterns, the items' cells + 1): 1 in the cells that were chosen, and in the last column."""
+    of_row: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +64,22 @@ class Sample:
         first_row = starts(np.bincount(group[kept], minlength=membership.shape[1]))
         return cls(answers.take(person[kept]), answers, shares.T @ weights, covariates[person[kept]], first_row, shares)
 
+    def thinned(self, rows: int) -> "Sample":
+        """About this many rows, evenly spread over each group's scores. A row keeps its weight."""
+        step = round(len(self.weights) / rows)
+        if step < 2:
+            return self
+        group = np.repeat(np.arange(self.groups), np.diff(self.first_row))
+        # Ties in score are broken by the answers, so that the order of the file does not matter.
+        fingerprint = self.answers.person_sums(np.sqrt(self.answers.cell_counts + 1) * self.answers.category_of_cell)
+        order = np.lexsort([fingerprint.round(6), divide(*self.answers.totals), group])
+        kept = order[(np.arange(len(order)) - self.first_row[group]) % step == 0]
+        first_row = starts(np.bincount(group[kept], minlength=self.groups))
+        answers = self.answers.take(kept)
+        return Sample(
+            answers, self.original, self.weights[kept], self.covariates[kept], first_row, self.people[:, kept]
+        )
+
     @property
     def groups(self) -> int:
         return len(self.first_row) - 1
@@ -76,7 +101,7 @@ class Sample:
         signs, rows, columns, (indicators, cells) = self.answers.links
         extra = np.arange(1 + self.covariates.shape[1])
         entries = (
-            np.append(signs, extra >= 0),
+            np.append(signs, np.ones(len(extra))),
             np.append(rows, indicators - 1 + extra),
             np.append(columns, cells + extra),
         )
@@ -101,6 +126,23 @@ class Sample:
         if marks.size / marks.shape[0] * len(self.weights) <= _KEPT_ENTRIES:
             self._kept[rows.start, rows.stop] = marks
         return marks
+
+    @cached_property
+    def _kept_patterns(self) -> dict[tuple[int, int, tuple[int, ...]], Patterns]:
+        return {}
+
+    def patterns(self, rows: slice, items: tuple[int, ...]) -> Patterns:
+        key = (rows.start, rows.stop, items)
+        if key not in self._kept_patterns:
+            ordered = sorted(items)
+            codes = np.ascontiguousarray(dense(self.answers.codes[rows][:, ordered]))
+            _, first, of_row = np.unique(codes.view(f"V{len(items)}")[:, 0], return_index=True, return_inverse=True)
+            categories = self.answers.categories[ordered]
+            chosen = codes[first].repeat(categories, axis=1) == np.concatenate([1 + np.arange(k) for k in categories])
+            marks = np.column_stack([chosen, np.ones(len(first), bool)])
+            self._kept_patterns[key] = Patterns(marks, of_row.astype(np.int32))
+        marks, of_row = self._kept_patterns[key]
+        return Patterns(marks.astype(float), of_row)
 
     def density_rows(self, rows: slice) -> tuple[Array, Array]:
         """The rows that the ability density sees, and their weights. Without covariates, one stands for all."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itemlens.engines.arrays import Array, dense
-from itemlens.engines.irt.estimate import Fit
+from itemlens.engines.irt.maximise import Fit
 from itemlens.engines.links import LINKS
 from itemlens.parallel import thread_map
 
@@ -31,54 +31,68 @@ def eap(fit: Fit) -> Scores:
 
 
 def _answer_terms(fit: Fit, group: int, codes: Array, ability: Array, warm: bool) -> tuple[Array, Array]:
-    """The score, with Warm's correction if asked, and the expected information at each person's ability."""
-    items, local = fit.model.items, fit.point.local[group]
+    """The score and the expected information I at each person's ability, in a model without spline terms.
+
+    Warm's correction adds a_j' I^-1 a_j J_j / 2 to item j's score, with J the sum over categories of P' P'' / P.
+    """
+    items = fit.model.items
+    local = fit.point.local[group]
     slopes = items.slopes(local)
     score, information, skew = np.zeros((3, *codes.T.shape))
     for kind in items.kinds:
         own = local[kind.parameters]
-        z, shape = own[:, :1] + slopes[kind.items] @ ability.T, own[:, kind.shapes]
-        response, chosen = LINKS[kind.family](z, shape), codes.T[kind.items]
-        p, by_z = np.exp(response.log_p) * (chosen > 0)[:, None], response.by_predictor
+        z = own[:, :1] + slopes[kind.items] @ ability.T
+        shape = own[:, kind.shapes, None]
+        response = LINKS[kind.family](z, shape)
+        chosen = codes.T[kind.items]
+        p = np.exp(response.log_p) * (chosen > 0)[:, None]
+        by_z = response.by_predictor
         score[kind.items] = np.take_along_axis(by_z, np.maximum(chosen - 1, 0)[:, None], 1)[:, 0] * (chosen > 0)
         information[kind.items] = (p * by_z**2).sum(axis=1)
         if warm:
-            bend = (LINKS[kind.family](z + _NUDGE, shape).by_predictor - by_z) / _NUDGE
-            skew[kind.items] = (p * by_z * (by_z**2 + bend)).sum(axis=1)
+            curvature = (LINKS[kind.family](z + _NUDGE, shape).by_predictor - by_z) / _NUDGE
+            skew[kind.items] = (p * by_z * (by_z**2 + curvature)).sum(axis=1)
     products = (slopes[:, :, None] * slopes[:, None]).reshape(len(slopes), -1)
-    matrices = (information.T @ products).reshape(-1, items.factors, items.factors) + 1e-9 * np.eye(items.factors)
+    matrices = (information.T @ products).reshape(-1, items.targets, items.targets) + 1e-9 * np.eye(items.targets)
     if warm:
         score += skew * (products @ np.linalg.inv(matrices).reshape(len(matrices), -1).T) / 2
     return score.T @ slopes, matrices
 
 
+def _modal_block(fit: Fit, warm: bool, group: int, rows: slice) -> Array:
+    """(rows, 2 x targets): estimates and errors, by Fisher scoring from the posterior mean."""
+    sample = fit.sample
+    codes = dense(sample.answers.codes[rows]).astype(np.intp)
+    ability = fit.point.posterior(group, rows).chances @ fit.nodes
+    linear, precision = fit.model.density.as_normal(fit.point.local[group], sample.covariates[rows])
+    se = np.empty_like(ability)
+    length = np.ones((len(ability), 1))
+    last = np.zeros_like(ability)
+    moving = np.arange(len(ability))
+    for _ in range(_MOST_STEPS):
+        score, information = _answer_terms(fit, group, codes[moving], ability[moving], warm)
+        if not warm:
+            score += linear[moving] - ability[moving] @ precision
+            information += precision
+        covariance = np.linalg.inv(information)
+        step = np.clip((covariance @ score[..., None])[..., 0], -1, 1)
+        has_overshot = (step * last[moving]).sum(axis=1) < -0.5 * (last[moving] ** 2).sum(axis=1)
+        length[moving[has_overshot]] /= 2
+        ability[moving] += length[moving] * step
+        se[moving] = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        last[moving] = step
+        moving = moving[np.abs(step * length[moving]).max(axis=1) > 1e-5]
+        if not len(moving):
+            break
+    return np.hstack([ability, se])
+
+
 def _modal(fit: Fit, warm: bool) -> Scores:
-    sample, model = fit.sample, fit.model
-    factors = model.items.factors
-
-    def of_block(block: tuple[int, slice]) -> Array:
-        group, rows = block
-        codes = dense(sample.answers.codes[rows]).astype(np.intp)
-        ability = fit.point.posterior(group, sample.indicators(rows))[0] @ fit.nodes
-        linear, precision = model.normal_density(fit.point.local[group], sample.covariates[rows])
-        se, length = np.empty_like(ability), np.ones((len(ability), 1))
-        moving, last = np.arange(len(ability)), np.zeros_like(ability)
-        for _ in range(_MOST_STEPS):
-            score, information = _answer_terms(fit, group, codes[moving], ability[moving], warm)
-            if not warm:
-                score, information = score + linear[moving] - ability[moving] @ precision, information + precision
-            covariance = np.linalg.inv(information)
-            step = np.clip((covariance @ score[..., None])[..., 0], -1, 1)
-            length[moving[(step * last[moving]).sum(axis=1) < -0.5 * (last[moving] ** 2).sum(axis=1)]] /= 2  # overshot
-            ability[moving] += length[moving] * step
-            se[moving], last[moving] = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)), step
-            if not len(moving := moving[np.abs(step * length[moving]).max(axis=1) > 1e-5]):
-                break
-        return np.hstack([ability, se])
-
-    blocks = sample.blocks(max((1 << 17) // len(sample.answers.points), 64))
-    both = sample.people @ np.vstack(list(thread_map(of_block, blocks, "Scoring people")))
-    return Scores(both[:, :factors], both[:, factors:])
+    items = fit.model.items
+    assert not (items.splines or items.habits or items.testlets), "only EAP allows for splines and nuisance factors"
+    blocks = fit.sample.blocks(max((1 << 17) // len(fit.sample.answers.points), 64))
+    by_block = thread_map(lambda block: _modal_block(fit, warm, *block), blocks, "Scoring people")
+    return Scores(*np.split(fit.sample.people @ np.vstack(list(by_block)), 2, axis=1))
 
 
 def map_scores(fit: Fit) -> Scores:

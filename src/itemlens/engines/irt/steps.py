@@ -8,6 +8,7 @@ from scipy.sparse.linalg import splu
 
 from itemlens.engines.arrays import Array, Matrix, block_diagonal, dense, diagonal
 from itemlens.engines.irt.information.complete_data import DAMPING, block_positions, complete_blocks, warp_information
+from itemlens.engines.irt.information.cross_product import CrossProductInformation
 from itemlens.engines.irt.information.observed import ObservedInformation, positive_inverse
 from itemlens.engines.irt.likelihood import EStep
 
@@ -29,10 +30,9 @@ def _prior_curvature(point: EStep, active: Array) -> Matrix:
 def newton_solver(point: EStep, active: Array) -> Solver:
     """Costs as much as a dozen steps, and pays where the likelihood has a long, flat ridge."""
     model = point.likelihood.model
-    hessian = ObservedInformation(point).through(model.jacobian(point.vector)[:, active]) + _prior_curvature(
-        point, active
-    )
-    return positive_inverse(dense(hessian), model.prior_precision.min()).__matmul__
+    information = CrossProductInformation if CrossProductInformation.serves_for(point) else ObservedInformation
+    hessian = information(point).through(model.jacobian(point.vector)[:, active]) + _prior_curvature(point, active)
+    return positive_inverse(dense(hessian), model.table.prior_precision.min()).__matmul__
 
 
 def expanded_em_solver(point: EStep, active: Array) -> Solver:

@@ -12,7 +12,7 @@ from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.methods.base import Feature, Method, PairwiseMethod, Run
 from itemlens.methods.latent.method import Latent
-from itemlens.models.spec import ModelSpec
+from itemlens.models.fitted import FittedModel
 from itemlens.models.store import Store
 from itemlens.options import option
 
@@ -55,8 +55,8 @@ class ForestMethod(PairwiseMethod):
     def anchor_finder(self) -> Method:
         return Latent()
 
-    def model(self, responses: Responses, store: Store) -> ModelSpec:
-        return Latent().model(responses, store)
+    def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
+        return Latent().fit_model(responses, free, store)
 
     @abstractmethod
     def _grown(self, responses: Responses, anchor: Array, findings: Findings, run: Run) -> Evidence:
@@ -76,7 +76,7 @@ class ForestMethod(PairwiseMethod):
     def compare(self, pair: Responses, anchor: Array, run: Run) -> Evidence:
         # An importance has no direction and no unit, so those come from the latent model.
         sized = Latent().test(pair, anchor[None], run).comparisons[0]
-        kept = ("effect", "scale", "se", "ci_low", "ci_high", "unsigned", "pattern", "note")
+        kept = ("effect", "scale", "se", "ci_low", "ci_high", "unsigned", "pattern", "note", "referred_with")
         findings = replace(Findings.blank(len(anchor)), **{name: getattr(sized, name).copy() for name in kept})
         return self._evidence(pair, anchor[None], findings, run)
 

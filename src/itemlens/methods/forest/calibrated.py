@@ -11,8 +11,9 @@ from itemlens.data.ordering import folds, item_order, person_order
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, dense, divide, standardised
 from itemlens.engines.inference import critical_value
-from itemlens.engines.irt.estimate import Fit
-from itemlens.engines.splines import bends
+from itemlens.engines.irt.held_out import HeldOut
+from itemlens.engines.irt.maximise import Fit
+from itemlens.engines.splines import spline_terms
 from itemlens.methods.base import Run
 from itemlens.methods.forest.base import ForestMethod, evidence_with, focal_of, target_of
 from itemlens.methods.forest.published import PublishedForest
@@ -25,9 +26,9 @@ _FOLDS = 5
 def _ability_scores(responses: Responses, fit: Fit) -> tuple[Array, Array]:
     """A score for each factor, and its (items, factors) weights. A weighted sum moves exactly with each item."""
     answers = responses.answers
-    slopes = fit.model.items.slopes(fit.point.vector[fit.model.item_column])
+    slopes = fit.model.items.slopes(fit.model.common(fit.point.vector))
     # Round numbers keep ties between people, and so the trees, free of rounding error.
-    steps = np.round(4 * slopes[:, fit.model.is_target])
+    steps = np.round(4 * slopes)
     typical = answers.by_item(answers.cell_counts * answers.category_of_cell) / answers.by_item(answers.cell_counts)
     centred = answers.category_of_cell - np.round(4 * typical)[answers.item_of_cell] / 4
     return answers.person_sums(centred[:, None] * steps[answers.item_of_cell]), steps
@@ -42,7 +43,7 @@ def _beyond_fair(losses: Array, chosen: Array, chances: Array, ability: Array, w
     gains = weights[:, None] * ((chances * losses).sum(axis=1, keepdims=True) - losses)
     # The item's own curve was fitted to these people; take out the part of the gain that a change in it would give.
     position = standardised(ability)
-    basis = np.column_stack([np.ones(len(position)), position, bends(position, 1)[..., 0]])
+    basis = np.column_stack([np.ones(len(position)), position, spline_terms(position, 1)[..., 0]])
     normal = (basis.T * (chances * steps**2).sum(axis=1)) @ basis
     gains -= steps * (basis @ np.linalg.lstsq(normal, basis.T @ (chances * steps * gains).sum(axis=1))[0])[:, None]
     return gains[np.arange(len(gains)), chosen].sum(), (chances * gains**2).sum()
@@ -57,6 +58,7 @@ class Forest(ForestMethod):
         "importance was tested against the importance that it would have if fair, given the person's other answers."
     )
     references = PublishedForest.references
+    recognises_scales = True
 
     # Sharper trees let one unfair item stand in for another, and each then seems to add little.
     leaf: int = option(30, "The fewest people in a leaf; fewer in a small sample.", 1, 100_000)
@@ -69,8 +71,7 @@ class Forest(ForestMethod):
         answers = responses.answers
         seed = run.seed_for(self.name)
         target, classify = target_of(responses)
-        fitted = run.store.converged_fit(responses, self.model(responses, run.store), ~anchor & responses.comparable)
-        fit = fitted.fit
+        fit = self.fit_model(responses, ~anchor & responses.comparable, run.store).fit
         rows = person_order(responses)
         columns = item_order(responses)
         scores, steps = _ability_scores(responses, fit)
@@ -95,21 +96,17 @@ class Forest(ForestMethod):
         )
         weights = (1 / np.bincount(target))[target] if classify else np.full(len(target), 1 / target.var())
         weights /= weights.sum() if classify else len(target)
-        fair = fitted.fair_probabilities
         place = np.argsort(columns)
         codes = dense(answers.codes)[rows]
-        assert fit.point.all_posteriors.size  # built once, before the threads need it
+        held_out = HeldOut.of(fit.point)
 
         def of_item(item: int) -> tuple[float, float]:
             answered = codes[:, item] > 0
-            count = answers.categories[item]
-            values = np.hstack([fair[answers.cells_of(item)].T, fit.nodes[:, fit.model.items.loads[item]]])
-            predicted = fit.point.means_without(item, values)[rows[answered]]
-            losses = held.loss_if[:, held.starts[place[item]] :][:, :count][answered]
-            chances = predicted[:, :count]
-            return _beyond_fair(
-                losses, codes[answered, item] - 1, chances, predicted[:, count:], weights[rows[answered]]
-            )
+            people = rows[answered]
+            chances, ability = held_out.fair_chances(item)
+            losses = held.loss_if[:, held.starts[place[item]] :][:, : answers.categories[item]][answered]
+            measured = ability[people][:, responses.loads[item]]
+            return _beyond_fair(losses, codes[answered, item] - 1, chances[people], measured, weights[people])
 
         excess, variance = np.array(list(thread_map(of_item, range(answers.items)))).T
         se = np.sqrt(variance)

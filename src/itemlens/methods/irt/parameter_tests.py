@@ -12,10 +12,10 @@ from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import ChiSquare, chi_square, quadratic_test, z_test
 from itemlens.errors import InputError
 from itemlens.methods.base import Feature, PairwiseMethod, Run
-from itemlens.methods.irt.calibrations import Calibrated, concurrent, one_step, separate, toggled
+from itemlens.methods.irt.calibrations import Calibrated, concurrent, one_step, refit_with, separate
+from itemlens.models.booklets import model_notes
 from itemlens.models.fitted import RUNAWAY_SLOPE, FittedModel
 from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
-from itemlens.models.spec import ModelSpec, model_notes
 from itemlens.models.store import Store
 from itemlens.options import option
 from itemlens.parallel import thread_map
@@ -30,11 +30,11 @@ class IrtMethod(PairwiseMethod):
     binary: BinaryModel = option("2pl", "The model of binary items.")
     ordered: OrderedModel | None = option(None, "The model of ordered items. Default: graded; gpcm beside rasch.")
 
-    def model(self, responses: Responses, store: Store) -> ModelSpec:
-        return ml_spec(responses, self.binary, self.ordered)
+    def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
+        return store.converged_fit(responses, ml_spec(responses, self.binary, self.ordered), free)
 
     def _base(self, responses: Responses, anchor: Array, run: Run) -> FittedModel:
-        return run.store.converged_fit(responses, self.model(responses, run.store), ~anchor & responses.comparable)
+        return self.fit_model(responses, ~anchor & responses.comparable, run.store)
 
     @abstractmethod
     def _tested(self, pair: Responses, anchor: Array, run: Run) -> tuple[Calibrated, Findings]: ...
@@ -47,7 +47,7 @@ class IrtMethod(PairwiseMethod):
         is_plain = (findings.p < 1e-6) & (np.abs(findings.effect) > 0)
         findings.add_note(runaway & is_plain, "The slope runs away in one group.")
         findings.withdraw(runaway & ~is_plain, "The slope runs away: the other answers all but determine this one.")
-        findings.withdraw(~calibrated.settled, "The fit with this item untied did not converge.")
+        findings.withdraw(~calibrated.settled, "The fit with this item free did not converge.")
         findings.withdraw(
             np.isnan(findings.p) & np.equal(findings.note, np.array(None)),
             "The data do not determine this item's parameters.",
@@ -83,7 +83,7 @@ class LikelihoodRatio(IrtMethod):
         none = np.zeros(len(base.fit.free), bool)
 
         def tying(item: int) -> tuple[float, bool]:
-            refit = toggled(base, item, none)
+            refit = refit_with(base, item, none)
             return refit.point.objective, refit.converged
 
         for item, (objective, settled) in zip(loose, thread_map(tying, loose.tolist()), strict=True):
@@ -103,7 +103,7 @@ class LikelihoodRatio(IrtMethod):
         findings = Findings.blank(len(anchor))
         calibrated, ratio = self._ratio(responses, self._base(responses, anchor, run))
         findings.set_test(ratio)
-        findings.withdraw(~calibrated.settled, "The fit with this item untied did not converge.")
+        findings.withdraw(~calibrated.settled, "The fit with this item free did not converge.")
         return Evidence((findings,))
 
 
@@ -121,14 +121,15 @@ class LinkedMethod(IrtMethod):
             raise InputError(
                 f"{self.name}:link={self.link} takes one factor and no sampling design. Use link=concurrent."
             )
-        return separate(run.store, pair, self.model(pair, run.store), anchor, self.link)
+        return separate(run.store, pair, ml_spec(pair, self.binary, self.ordered), anchor, self.link)
 
 
 def _lords_chi_square(pair: Responses, calibrated: Calibrated) -> ChiSquare:
     """For separate fits: in slopes and difficulties, with each group's covariance taken at its own estimates."""
     model = calibrated.effects.fit.model
+    has_slopes = not calibrated.effects.fitted.spec.common_slope
     columns = readable(model.items, calibrated.parameters, pair.factors)
-    names = [name for name in columns if name.startswith("difficulty") or (name == "slope" and not model.common_slope)]
+    names = [name for name in columns if name.startswith("difficulty") or (name == "slope" and has_slopes)]
     jacobians = [readable_jacobians(model.items, own, pair.factors) for own in calibrated.parameters]
     tests = np.empty((3, len(pair.items)))
     for items, positions, _ in calibrated.effects.kinds(0):
@@ -154,7 +155,7 @@ class Wald(LinkedMethod):
         findings = calibrated.effects.findings(0)
         is_linked = calibrated.covariances is not None
         findings.set_test(_lords_chi_square(pair, calibrated) if is_linked else findings.overall)
-        if calibrated.effects.fit.model.common_slope:
+        if calibrated.effects.fitted.spec.common_slope:
             findings.extras["lords_d"] = np.where(
                 pair.is_binary, np.sign(findings.effect) * np.sqrt(findings.statistic), np.nan
             )

@@ -9,9 +9,10 @@ from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.methods.base import Feature, Method, Run, bonferroni_across
 from itemlens.methods.observed_score.delta_plot import NO_P_VALUE
+from itemlens.models.booklets import model_notes
 from itemlens.models.effects import Effects
+from itemlens.models.fitted import FittedModel
 from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec
-from itemlens.models.spec import ModelSpec, model_notes
 from itemlens.models.store import Store
 from itemlens.options import option
 
@@ -37,11 +38,11 @@ class Rmsd(Method):
     def anchor_finder(self) -> None:
         return None
 
-    def model(self, responses: Responses, store: Store) -> ModelSpec:
-        return ml_spec(responses, self.binary, self.ordered)
+    def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
+        return store.converged_fit(responses, ml_spec(responses, self.binary, self.ordered), free)
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        fitted = run.store.converged_fit(responses, self.model(responses, run.store))
+        fitted = self.fit_model(responses, np.zeros_like(anchor), run.store)
         answers, point = responses.answers, fitted.fit.point
         cells, top = len(answers.points), answers.top_points
         counts = np.maximum(point.counts[:, :cells], 0)

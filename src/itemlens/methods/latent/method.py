@@ -1,65 +1,41 @@
 """The default: a score test on an item response model that is flexible enough not to be wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from itemlens.data.evidence import Evidence, Findings
+from itemlens.data.blocks import Blocks
+from itemlens.data.evidence import Evidence, Findings, stacked
 from itemlens.data.responses import Responses
-from itemlens.engines.anchor_selection import align
-from itemlens.engines.arrays import Array, divide
-from itemlens.engines.inference import adjust_p_values, uniform_or_any
-from itemlens.errors import listing
+from itemlens.data.scales import scales_of
+from itemlens.engines.arrays import Array
+from itemlens.engines.correlations import oriented_correlations
+from itemlens.errors import FitError, listing
 from itemlens.methods.base import Feature, Method, Run
-from itemlens.methods.latent.testlets import with_theme
-from itemlens.methods.latent.thresholds import with_varying_gaps
+from itemlens.methods.latent.anchor_rule import next_anchors
+from itemlens.methods.latent.data_check import contradiction
+from itemlens.methods.latent.item_test import item_findings, with_combined_test
+from itemlens.methods.latent.nuisance_search import Structure, find_structure, given_testlets
+from itemlens.methods.latent.structure import (
+    habit_differences,
+    refer_as_wholes,
+    shared_factors,
+    structure_table,
+    title_of,
+)
+from itemlens.methods.latent.testlet_test import differing_testlets, testlet_differences
 from itemlens.methods.observed_score.mantel_haenszel import MantelHaenszel
+from itemlens.models.booklets import model_notes
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
-from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE, ModelSpec, model_notes
+from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE, ModelSpec
 from itemlens.models.store import Store
 from itemlens.options import option
+from itemlens.tuning import TUNING
 
-_MOST_JOINT_FACTORS = 3
-_NON_UNIFORM_LEVEL = 0.02
-_TOLERATED_SHARE = 0.25
-"""An anchor may vary by this share of a moderate effect, however significant that is."""
-_TOLERATED_CHI_SQUARE = 0.01
-"""For each person of the groups' harmonic size: a difference of a tenth of an SD."""
-
-
-def _is_tested_by_scale(responses: Responses) -> bool:
-    """An integral over many factors is slow and rough, and scales that share no item are as validly tested apart."""
-    loads = responses.loads
-    return (
-        loads.shape[1] > _MOST_JOINT_FACTORS and loads.sum() == len(loads) and loads.sum(axis=0).min() >= FEWEST_ITEMS
-    )
-
-
-def _set_combined_test(findings: Findings) -> None:
-    uniform, overall = findings.uniform, findings.overall
-    findings.p[:] = uniform_or_any(uniform.p, overall.p)
-    by_overall = findings.p < uniform_or_any(uniform.p, np.ones_like(uniform.p))
-    findings.statistic[:], findings.df[:], _ = np.where(by_overall, overall, uniform)
-
-
-def _proposed_anchor(effects: Effects, comparison: int, findings: Findings, anchor: Array) -> tuple[Array, Array]:
-    """The items that agree on one scale, and a rival set that fits about as well (empty if there is none)."""
-    responses, items, slope = effects.responses, effects.fit.model.items, effects.slopes(comparison)
-    bounds = np.array([scale.moderate for scale in findings.scale])
-    # An item's categories can be used differently though its expected score is the same.
-    per_person = findings.non_uniform.statistic * divide(1, responses.answered[[0, comparison + 1]]).sum(axis=0)
-    is_sizeable = findings.unsigned - np.abs(findings.effect) > _TOLERATED_SHARE * bounds
-    is_sizeable |= ~responses.is_binary & (per_person > _TOLERATED_CHI_SQUARE)
-    bent = is_sizeable & (adjust_p_values(findings.non_uniform.p, "bh") < _NON_UNIFORM_LEVEL)
-    proposed, rival = np.zeros((2, len(anchor)), bool)
-    for factor in range(items.factors):
-        own = (items.loads.argmax(axis=1) == factor) & responses.comparable[comparison] & ~bent
-        if own.any():
-            found = align(findings.shift[own], findings.shift_se[own], slope[own], anchor[own])
-            proposed[own], rival[own] = found.anchor, False if found.rival is None else found.rival
-    return proposed, rival
+_MOST_FLEXIBLE_TARGETS = 3
+_PLAIN = ModelSpec("plain", covariates="curved")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +44,12 @@ class Latent(Method):
     title = "Flexible latent-variable test"
     description = (
         "Each item was tested by a score test (Glas, 1998) in a multi-group item response model whose item curves and "
-        "ability distributions are penalised splines that shrink to the two-parameter or graded model (Samejima, 1969)."
+        "ability distributions are penalised splines that shrink to the two-parameter or graded model (Samejima, "
+        "1969). Any testlets and habits of answering entered as nuisance factors of a two-tier model (Cai, 2010)."
     )
     references = (
+        "Cai, L. (2010). A two-tier full-information item factor analysis model with applications. Psychometrika, 75, "
+        "581-612.",
         "Glas, C. A. W. (1998). Detection of differential item functioning using Lagrange multiplier tests. "
         "Statistica Sinica, 8, 647-667.",
         "Samejima, F. (1969). Estimation of latent ability using a response pattern of graded scores. Psychometrika "
@@ -78,6 +57,7 @@ class Latent(Method):
     )
     supports = frozenset(Feature) - {Feature.ABILITY}
     models_direction = True
+    recognises_scales = True
 
     curves: Literal["flexible", "plain"] = option("flexible", "Spline curves, or the 2PL and graded model as they are.")
 
@@ -85,67 +65,126 @@ class Latent(Method):
     def fallback(self) -> Method:
         return MantelHaenszel()
 
-    def model(self, responses: Responses, store: Store) -> ModelSpec:
-        if _is_tested_by_scale(responses):  # this one is only for curves and consequences
-            return ModelSpec("plain", covariates="curved")
-        return (
-            with_theme(store, responses, FLEXIBLE)
-            if self.curves == "flexible"
-            else ModelSpec("plain", covariates="curved")
-        )
+    def _structure(self, responses: Responses, store: Store) -> Structure:
+        if self.curves == "flexible" and len(responses.factors) <= _MOST_FLEXIBLE_TARGETS:
+            return store.get(find_structure, store, responses, FLEXIBLE)
+        return Structure(replace(_PLAIN, nuisances=given_testlets(responses)))
+
+    def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
+        return store.get(_sound_model, store, responses, self._structure(responses, store).spec, free)
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        if _is_tested_by_scale(responses):
-            return self._by_scale(responses, anchor, run)
-        spec = self.model(responses, run.store)
-        fitted = run.store.converged_fit(responses, spec, ~anchor & responses.comparable)
-        if self.curves == "flexible" and not run.searching:
-            fitted = run.store.get(with_varying_gaps, responses, fitted)
-        return run.store.get(Latent._evidence, self, fitted, spec, anchor)
+        """Scales that share no item are as validly tested apart, and an integral over one factor is quick and exact."""
+        scales = scales_of(responses)
+        if len(scales) > 1 and min(items.sum() for items in scales.values()) >= FEWEST_ITEMS:
+            return self._by_scale(responses, scales, anchor, run)
+        fitted = self.fit_model(responses, ~anchor & responses.comparable, run.store)
+        structure = self._structure(responses, run.store)
+        if run.searching:
+            return run.store.get(_search_round, run.store, fitted, anchor)
+        return run.store.get(_evidence, run.store, fitted, anchor, structure)
 
-    def _by_scale(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        scales = [run.store.get(Responses.select, responses, items) for items in responses.loads.T]
+    def _by_scale(self, responses: Responses, scales: dict[str, Array], anchor: Array, run: Run) -> Evidence:
         parts = [
-            (items, self.test(own, anchor[:, items], run)) for items, own in zip(responses.loads.T, scales, strict=True)
-        ]
-        comparisons = [
-            Findings.placed([(items, part.comparisons[k]) for items, part in parts]) for k in range(len(anchor))
+            (items, self.test(run.store.get(Responses.select, responses, items), anchor[:, items], run))
+            for items in scales.values()
         ]
         across = [(items, part.omnibus) for items, part in parts if part.omnibus]
         proposed = np.zeros_like(anchor)
         for items, part in parts:
-            proposed[:, items] = part.anchor
-        notes = ["Each scale is tested on its own items.", *(note for _, part in parts for note in part.notes)]
+            proposed[:, items] = anchor[:, items] if part.anchor is None else part.anchor
+        named = [(name, part) for name, (_, part) in zip(scales, parts, strict=True)]
         return Evidence(
-            tuple(comparisons),
+            tuple(Findings.placed([(items, part.comparisons[k]) for items, part in parts]) for k in range(len(anchor))),
             Findings.placed(across) if across else None,
-            notes=tuple(dict.fromkeys(notes)),
+            tables={"structure": stacked([part.tables.get("structure", {}) for _, part in parts])},
+            notes=(
+                "Each scale is tested on its own items.",
+                *(f"{n}: {note}" for n, part in named for note in part.notes),
+            ),
             anchor=proposed,
-            anchor_notes=tuple(note for _, part in parts for note in part.anchor_notes),
+            anchor_notes=tuple(f"{name}: {note}" for name, part in named for note in part.anchor_notes),
+            blocks=Blocks.joined([part.blocks for _, part in parts]),
         )
 
-    def _evidence(self, fitted: FittedModel, spec: ModelSpec, anchor: Array) -> Evidence:
-        responses = fitted.responses
-        effects = Effects.of(fitted)
-        comparisons, proposed, rivalries = [], np.zeros_like(anchor), []
-        for comparison, label in enumerate(responses.grouping.labels[1:]):
-            findings = effects.findings(comparison)
-            _set_combined_test(findings)
-            proposed[comparison], rival = _proposed_anchor(effects, comparison, findings, anchor[comparison])
-            if rival.any():
-                rivalries.append(
-                    f"For {label}, a rival set of anchors fits about as well: "
-                    f"{listing(np.array(responses.items)[rival])}. "
-                    "The data cannot say which set is fair. Decide from the items' content, and give it as --anchor."
-                )
-            comparisons.append(findings)
-        omnibus = effects.omnibus() if len(anchor) > 1 else None
-        if omnibus:
-            _set_combined_test(omnibus)
-        notes = model_notes(responses)
-        if theme := spec.theme:
-            shared = listing((responses.items[item] for item in theme), 20)
-            notes += (f"{shared} share something besides ability. The model allows for it, as equal in all groups.",)
-        if responses.covariates is not None:
-            notes += ("The covariates predict ability here. To adjust each item for them, use --method separable.",)
-        return Evidence(tuple(comparisons), omnibus, notes=notes, anchor=proposed, anchor_notes=tuple(rivalries))
+
+def _worst_contradiction(store: Store, fitted: FittedModel) -> tuple[float, str]:
+    """Its size in item SDs, and the item. Only a single scale has one total to check by."""
+    responses = fitted.responses
+    if len(responses.factors) > 1:
+        return 0.0, ""
+    loadings = store.get(oriented_correlations, responses.answers)
+    by_comparison = enumerate(store.get(item_findings, fitted))
+    sizes = np.max([contradiction(fitted, comparison, own, loadings) for comparison, own in by_comparison], axis=0)
+    return float(sizes.max()), responses.items[sizes.argmax()]
+
+
+def _sound_model(store: Store, responses: Responses, spec: ModelSpec, free: Array) -> FittedModel:
+    """The first of ever simpler models that converges and agrees with the raw answers."""
+    without_splines = replace(_PLAIN, nuisances=spec.nuisances)
+    failure = None
+    for simpler in dict.fromkeys([spec, without_splines, _PLAIN]):
+        try:
+            fitted = store.converged_fit(responses, simpler, free)
+        except FitError as error:
+            failure = failure or error
+            continue
+        size, item = _worst_contradiction(store, fitted)
+        if size < TUNING.most_contradiction:
+            return fitted
+        failure = failure or FitError(f"The item response model contradicts the raw answers to {item}.")
+    assert failure is not None
+    raise failure
+
+
+def _search_round(store: Store, fitted: FittedModel, anchor: Array) -> Evidence:
+    """The tests, and the anchors that they suggest."""
+    responses = fitted.responses
+    comparisons = store.get(item_findings, fitted)
+    effects = Effects.of(fitted)
+    proposed = np.zeros_like(anchor)
+    rivalries = []
+    for comparison, findings in enumerate(comparisons):
+        differences = store.get(testlet_differences, fitted, fitted.spec.nuisances, comparison)
+        differing = differing_testlets(differences, anchor[comparison])
+        proposed[comparison], rival = next_anchors(effects, comparison, findings, anchor[comparison], differing)
+        if rival.any():
+            rivalries.append(
+                f"For {responses.grouping.labels[comparison + 1]}, a rival set of anchors fits about as well: "
+                f"{listing(np.array(responses.items)[rival])}. "
+                "The data cannot say which set is fair. Decide from the items' content, and give it as --anchor."
+            )
+    return Evidence(comparisons, anchor=proposed, anchor_notes=tuple(rivalries))
+
+
+def _notes(fitted: FittedModel, wanted: ModelSpec) -> tuple[str, ...]:
+    responses = fitted.responses
+    notes = list(model_notes(responses))
+    if fitted.spec != wanted:
+        notes.append("The fuller model did not converge or contradicted the raw answers, so a simpler one is used.")
+    if shared := [title_of(nuisance, responses.items) for nuisance in fitted.spec.nuisances]:
+        notes.append(f"The answers share something besides ability, and the model allows for it: {'; '.join(shared)}.")
+    if responses.covariates is not None:
+        notes.append("The covariates predict ability here. To adjust each item for them, use --method separable.")
+    return tuple(notes)
+
+
+def _evidence(store: Store, fitted: FittedModel, anchor: Array, structure: Structure) -> Evidence:
+    responses = fitted.responses
+    comparisons = tuple(findings.copy() for findings in store.get(item_findings, fitted))
+    factors = []
+    for comparison, findings in enumerate(comparisons):
+        differences = store.get(testlet_differences, fitted, fitted.spec.nuisances + structure.unmodelled, comparison)
+        differing = differing_testlets(differences, anchor[comparison])
+        refer_as_wholes(findings, differences, differing, responses.items)
+        if responses.grouping.sizes[[0, comparison + 1]].min() >= Method.fewest_people:
+            factors += shared_factors(
+                fitted, comparison, differences | habit_differences(fitted, comparison), differing
+            )
+    return Evidence(
+        comparisons,
+        with_combined_test(Effects.of(fitted).omnibus()) if len(anchor) > 1 else None,
+        tables={"structure": structure_table(factors)},
+        notes=_notes(fitted, structure.spec),
+        blocks=Blocks(shared_factors=tuple(factors)),
+    )

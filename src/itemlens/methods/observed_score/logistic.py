@@ -182,7 +182,8 @@ class Logistic(PairwiseMethod):
         # Everyone is scored under the same prior, so that equal answers to fair items give equal scores.
         everyone = np.maximum(fit.sample.group_weights @ fit.point.densities, 1e-300)
         weights = [
-            posterior * divide(everyone, fit.point.densities[group]) for group, _, posterior in fit.point.posteriors()
+            posterior.chances * divide(everyone, fit.point.densities[group])
+            for group, _, posterior in fit.point.posteriors()
         ]
         theta = np.concatenate([weight @ fit.nodes[:, 0] / weight.sum(axis=1) for weight in weights])
         return on_knots(responses, fit.sample.people @ theta)

@@ -13,7 +13,7 @@ from scipy import sparse
 from itemlens.data.responses import Responses
 from itemlens.engines.answers import Answers
 from itemlens.engines.arrays import Array, rows_by_label, spread_over, standardised
-from itemlens.engines.irt.estimate import Fit
+from itemlens.engines.irt.maximise import Fit
 from itemlens.engines.splines import interpolation
 from itemlens.engines.strata import Part, Strata
 from itemlens.models.spec import FEWEST_ITEMS, PLAIN
@@ -82,7 +82,7 @@ def _predicted(responses: Responses, fit: Fit, rows: Array, counted: Array) -> t
         by_indicator = answers.to_cells @ flat[answers.item_of_cell]
         for block in slices(len(members), 2048):
             marks = answers.indicators(rows[members[block]])
-            posterior = point.posterior(group, marks)[0]
+            posterior = point.posterior_of(group, marks)
             expected, noise = np.split(flat.sum(axis=0) - marks @ by_indicator, 2, axis=1)
             mean[members[block]] = centre = (posterior * expected).sum(axis=1)
             variance[members[block]] = (posterior * (noise + expected**2)).sum(axis=1) - centre**2

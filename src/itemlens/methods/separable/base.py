@@ -15,7 +15,9 @@ from itemlens.errors import FitError, counted
 from itemlens.methods.base import Method, PairwiseMethod, Run
 from itemlens.methods.latent.method import Latent
 from itemlens.methods.separable.setting import Setting, check_covariates, setting_for
+from itemlens.models.fitted import FittedModel
 from itemlens.models.patterns import shape_of
+from itemlens.models.store import Store
 from itemlens.options import option
 from itemlens.parallel import announce, thread_map
 
@@ -78,6 +80,9 @@ class SeparableMethod(PairwiseMethod):
     def anchor_finder(self) -> Method:
         return Latent()
 
+    def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
+        return Latent().fit_model(responses, free, store)
+
     @property
     @abstractmethod
     def target(self) -> Estimand: ...
@@ -87,7 +92,7 @@ class SeparableMethod(PairwiseMethod):
 
     def _setting(self, pair: Responses, anchor: Array, item: int, run: Run) -> Setting:
         answered = pair.answers.category(item) >= 0
-        without = item if anchor[item] and pair.ability is None else None
+        without = item if pair.ability is None and not run.anchors_given else None
         if np.bincount(pair.grouping.codes[answered], minlength=2).min() < _FEWEST_TO_FIT:
             raise FitError(f"Fewer than {_FEWEST_TO_FIT} people in a group answered this item.")
         if without is not None or (pair.forms is None and not answered.all()):

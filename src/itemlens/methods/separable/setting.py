@@ -12,10 +12,12 @@ from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.engines.doubly_robust import SMALLEST_PROPENSITY, Adjustment, three_nodes
 from itemlens.engines.inference import chi_square
+from itemlens.engines.irt.held_out import HeldOut
 from itemlens.errors import FitError, quoted
 from itemlens.methods.base import Run
+from itemlens.methods.latent.method import Latent
 from itemlens.models.covariates import Basis, covariate_basis
-from itemlens.models.spec import FLEXIBLE
+from itemlens.models.fitted import FittedModel
 from itemlens.models.store import Store
 from itemlens.parallel import child_seed
 
@@ -124,21 +126,26 @@ class Setting:
         )
 
 
-def _posterior_nodes(store: Store, pair: Responses, anchor: Array, without: int | None) -> tuple[Array, Array]:
-    """From the anchors, by latent regression on the group and the covariates."""
-    anchored = store.get(Responses.select, pair, anchor)
+def _measurement(store: Store, pair: Responses, anchor: Array, anchors_given: bool) -> tuple[FittedModel, HeldOut]:
+    """The default's model, with its latent regression on the group and the covariates. The user's anchors alone define
+    ability. Where they were searched for, the other items help to measure it, each with curves of its own by group."""
+    responses = store.get(Responses.select, pair, anchor) if anchors_given else pair
+    free = np.zeros_like(responses.comparable) if anchors_given else ~anchor & pair.comparable
     try:
-        fit = store.converged_fit(anchored, FLEXIBLE).fit
+        fitted = Latent().fit_model(responses, free, store)
     except FitError as error:
-        raise FitError(
-            f"Ability cannot be estimated from the anchors. {error} Give more of them, or --ability."
-        ) from None
-    powers = fit.nodes ** np.arange(1, 4)
-    own = None if without is None else anchored.items.index(pair.items[without])
-    first, second, third = (
-        fit.point.posterior_means(powers) if own is None else fit.point.means_without(own, powers)
-    ).T
-    return three_nodes(first, np.maximum(second - first**2, 1e-6), third - 3 * first * second + 2 * first**3)
+        raise FitError(f"Ability cannot be estimated. {error} Give more anchors, or --ability.") from None
+    return fitted, HeldOut.of(fitted.fit.point)
+
+
+def _posterior_nodes(pair: Responses, anchor: Array, without: int | None, run: Run) -> tuple[Array, Array, Array]:
+    """Three abilities for each person with their chances, and their mean on each habit, which is held equal too."""
+    fitted, held_out = run.store.get(_measurement, run.store, pair, anchor, run.anchors_given)
+    ability, habits = np.split(fitted.fit.point.likelihood.nodes, [1], axis=1)
+    means = held_out.latent_means(without, np.hstack([ability ** np.arange(1, 4), habits]))
+    first, second, third = means[:, :3].T
+    variance = np.maximum(second - first**2, 1e-6)
+    return *three_nodes(first, variance, third - 3 * first * second + 2 * first**3), means[:, 3:]
 
 
 def _basis(values: Array) -> Basis:
@@ -150,9 +157,11 @@ def _folds(pair: Responses, run: Run) -> Array:
 
 
 def setting_for(pair: Responses, anchor: Array, without: int | None, answered: Array, run: Run) -> Setting:
-    """For the people who `answered`. Ability is given, or comes from the anchors other than the item `without`."""
+    """For the people who `answered`. Ability is given, or comes from answers other than to the item `without`."""
+    covariates = np.empty((pair.people, 0)) if pair.covariates is None else pair.covariates.values
     if pair.ability is None:
-        nodes, chances = _posterior_nodes(run.store, pair, anchor, without)
+        nodes, chances, habits = _posterior_nodes(pair, anchor, without, run)
+        covariates = np.hstack([covariates, habits])
     else:
         nodes = pair.ability[:, None]
         chances = np.ones((pair.people, 1))
@@ -161,7 +170,6 @@ def setting_for(pair: Responses, anchor: Array, without: int | None, answered: A
     seed = run.seed_for("separable")
     order = run.store.get(person_order, pair)
     fold = run.store.get(_folds, pair, run)
-    covariates = np.empty((pair.people, 0)) if pair.covariates is None else pair.covariates.values
     scale = (0.0, 1.0) if pair.ability is None else (float(centre), float(spread))
 
     def among(rows: Array, left_out: int) -> Setting:

@@ -1,13 +1,16 @@
-"""What the answers would tell of the parameters if each person's ability were known."""
+"""What the answers would tell of the parameters if each person's latent variables were known."""
 
 import numpy as np
 
 from itemlens.engines.arrays import Array
-from itemlens.engines.irt.likelihood import EStep
+from itemlens.engines.irt.factors import spline_basis
+from itemlens.engines.irt.likelihood import EStep, Likelihood
 from itemlens.engines.irt.model import Model
 
 DAMPING = 0.02
 """Added to the information, to bound whatever the data say nothing about."""
+_WARP_SPLINES = 2
+_NUDGE = 1e-6
 
 
 def _density_covariances(point: EStep, values: Array) -> Array:
@@ -23,64 +26,68 @@ def block_positions(model: Model) -> list[Array]:
 
 
 def complete_blocks(point: EStep) -> list[Array]:
-    """Roughly the information within each of `block_positions`: (groups, blocks, size, size) each."""
-    likelihood, model, sample = point.likelihood, point.likelihood.model, point.likelihood.sample
-    factors, size = model.items.factors, model.density_size
-    terms = np.concatenate([np.arange(size), np.tile(np.arange(factors), model.covariates)])
-    density = _density_covariances(point, likelihood.density_terms[terms])
-    if model.covariates:
-        columns = np.repeat(np.arange(1 + model.covariates), [size] + [factors] * model.covariates)
-        rows = np.column_stack([np.ones(len(sample.weights)), sample.covariates])
+    """Roughly the information within each of `block_positions`: (groups, blocks, size, size) each.
+
+    An item's is the sum of its squared scores, and a log-linear density's is the covariance of its terms.
+    """
+    likelihood = point.likelihood
+    covariates = likelihood.model.density.covariates
+    terms = np.vstack([likelihood.density_terms, *[likelihood.abilities.T] * covariates])
+    density = _density_covariances(point, terms)
+    if covariates:
+        sizes = [len(likelihood.density_terms), *[likelihood.model.items.targets] * covariates]
+        columns = np.repeat(np.arange(1 + covariates), sizes)
+        rows = np.column_stack([np.ones(len(likelihood.sample.weights)), likelihood.sample.covariates])
         density *= (rows.T @ rows / len(rows))[np.ix_(columns, columns)]
-    return [*point.score_squares(), density[:, None]]
-
-
-def warp_information(point: EStep) -> tuple[Array, Array]:
-    """The information about some warps of the ability scale: with the local parameters, (groups,
-    local, warps), and among themselves, (groups, warps, warps). A warp moves one factor by one of a few curves."""
-    likelihood, model = point.likelihood, point.likelihood.model
-    by_basis, by_density, by_curve = likelihood.slopes
-    curves, groups, factors, size = likelihood.warp_curves, model.groups, model.items.factors, model.items.size
-    own = slice(size, size + model.density_size)
-    crossed = np.zeros((groups, model.local_size, factors, len(curves)))
-    at_nodes = np.zeros((groups, factors, factors, curves.shape[1]))
-    for kind, response, derivatives in zip(model.items.kinds, point.responses, point.derivatives, strict=True):
-        terms = point.local[:, kind.parameters[:, : kind.terms.shape[1]]]
-        rises = (terms[:, None, :, None] @ by_basis[:, kind.terms])[..., 0, :]  # groups, factors, items, nodes
-        weighted = point.counts[:, kind.cells] * response.by_predictor
-        with_parameters = np.einsum("gicn,gicnp->gipn", weighted, derivatives)
-        information = (weighted * response.by_predictor).sum(axis=2)
-        at_nodes += np.einsum("gfin,ghin->gfhn", rises * information[:, None], rises)
-        for factor in range(factors):
-            crossed[:, kind.parameters, factor] = (with_parameters * rises[:, factor, :, None]) @ curves.T
-    warps = factors * len(curves)
-    among = ((at_nodes[:, :, :, None] * curves) @ curves.T).transpose(0, 1, 3, 2, 4).reshape(groups, warps, warps)
-    density_rises = np.einsum("gt,ftn->gfn", point.local[:, own], by_density)
-    scores = (density_rises[:, :, None] * curves + by_curve).reshape(groups, warps, -1)
-    terms = np.broadcast_to(likelihood.density_terms, (groups, *likelihood.density_terms.shape))
-    density = _density_covariances(point, np.concatenate([scores, terms], axis=1))
-    crossed[:, own] = density[:, warps:, :warps].reshape(groups, -1, factors, len(curves))
-    return crossed.reshape(groups, -1, warps), among + density[:, :warps, :warps]
+    by_kind = [curves.score_squares(response, counts) for curves, response, counts in point.by_kind()]
+    return [*by_kind, density[:, None]]
 
 
 def curvatures(point: EStep) -> list[Array]:
     """For each kind, minus the second derivative of the expected complete-data log-likelihood."""
-    likelihood, blocks, step = point.likelihood, [], 1e-5
-    for index, kind in enumerate(likelihood.model.items.kinds):
-        counts = point.counts[:, kind.cells]
-        if kind.family != "3pl" and kind.cells.shape[1] == 2:
-            terms = likelihood.basis[kind.terms]
-            weight = counts.sum(axis=2) * np.exp(point.responses[index].log_p.sum(axis=2))
-            blocks.append((terms * weight[:, :, None]) @ np.swapaxes(terms, 1, 2))
-            continue
-        columns = []
-        for position in kind.parameters.T:
-            nudge = np.zeros(likelihood.model.local_size)
-            nudge[position] = step
-            below, above = (
-                kind.gradient(kind.respond(point.local + sign * nudge, likelihood.basis), likelihood.basis, counts)
-                for sign in (-1, 1)
-            )
-            columns.append((below - above) / (2 * step))
-        blocks.append(np.stack(columns, axis=-1))
-    return blocks
+    return [curves.curvature(point.local, response, counts) for curves, response, counts in point.by_kind()]
+
+
+def _warp_curves(likelihood: Likelihood, abilities: Array) -> Array:
+    items = likelihood.model.items
+    return spline_basis(abilities, max(items.splines, _WARP_SPLINES if items.targets == 1 else 0))
+
+
+def warp_information(point: EStep) -> tuple[Array, Array]:
+    """The information about some warps of the ability scale: with the local parameters, (groups, local, warps), and
+    among themselves, (groups, warps, warps). A warp moves one target by one of a few curves, theta + w c(theta).
+
+    An answer's score for it is (d log P / dz) (dz / d theta) c, and the density's is (d log f / d theta) c + c'.
+    """
+    likelihood = point.likelihood
+    model = likelihood.model
+    targets = model.items.targets
+    curves = _warp_curves(likelihood, likelihood.abilities)
+    nodes = len(likelihood.nodes)
+    warps = targets * len(curves)
+
+    crossed = np.zeros((model.groups, model.local_size, targets, len(curves)))
+    at_nodes = np.zeros((model.groups, targets, targets, nodes))
+    for (own, response, counts), term_rises in zip(point.by_kind(), likelihood.predictor_rises, strict=True):
+        kind = own.kind
+        predictor = point.local[:, kind.parameters[:, kind.of_argument[0]]]
+        rises = (predictor[:, None, :, None] @ term_rises)[..., 0, :]  # groups, targets, items, points
+        weighted = counts * response.by_predictor
+        information = (weighted * response.by_predictor).sum(axis=2)
+        by_point = np.einsum("gfin,ghin->gfhn", rises * information[:, None], rises)
+        at_nodes += by_point.reshape(*at_nodes.shape, -1).sum(axis=-1)
+        with_parameters = own.summed_scores(response, weighted)
+        at_points = curves.repeat(rises.shape[-1] // nodes, axis=1)
+        for target in range(targets):
+            crossed[:, kind.parameters, target] = (with_parameters * rises[:, target, :, None]) @ at_points.T
+    among = ((at_nodes[:, :, :, None] * curves) @ curves.T).transpose(0, 1, 3, 2, 4).reshape(model.groups, warps, warps)
+
+    nudged = [likelihood.nodes + _NUDGE * step for step in np.eye(likelihood.nodes.shape[1])[:targets]]
+    by_density = (np.array([model.density.terms(own) for own in nudged]) - likelihood.density_terms) / _NUDGE
+    by_curve = (np.array([_warp_curves(likelihood, own[:, :targets]) for own in nudged]) - curves) / _NUDGE
+    density_rises = np.einsum("gt,ftn->gfn", point.local[:, model.density.coefficients], by_density)
+    scores = (density_rises[:, :, None] * curves + by_curve).reshape(model.groups, warps, -1)
+    terms = np.broadcast_to(likelihood.density_terms, (model.groups, *likelihood.density_terms.shape))
+    density = _density_covariances(point, np.concatenate([scores, terms], axis=1))
+    crossed[:, model.density.coefficients] = density[:, warps:, :warps].reshape(model.groups, -1, targets, len(curves))
+    return crossed.reshape(model.groups, -1, warps), among + density[:, :warps, :warps]

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlens.engines.arrays import Array, Matrix, block_diagonal
+from itemlens.engines.irt.information.casewise import cell_scores, density_scores
 from itemlens.engines.irt.information.complete_data import (
     DAMPING,
     block_positions,
@@ -19,8 +20,11 @@ from itemlens.engines.irt.information.complete_data import (
     curvatures,
     warp_information,
 )
-from itemlens.engines.irt.likelihood import EStep
-from itemlens.parallel import slices, thread_map
+from itemlens.engines.irt.likelihood import EStep, Rows
+from itemlens.parallel import thread_map
+
+_BLOCK_NODES = 1 << 22
+"""Rows x nodes in a block. Each block visits every cell, so blocks are large."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,63 +47,64 @@ class ItemwiseInformation:
         return sparse.csr_array(sparse.block_diag(mimicked)), sparse.csr_array(sparse.block_diag(left))
 
     @cached_property
-    def _blocks(self) -> list[tuple[int, slice]]:
-        return self.point.likelihood.sample.blocks(1 << 15)
-
-    def _posterior(self, group: int, rows: slice) -> Array:
-        sample = self.point.likelihood.sample
-        parts = [
-            slice(rows.start + part.start, rows.start + part.stop) for part in slices(rows.stop - rows.start, 4096)
-        ]
-        return np.vstack([self.point.posterior(group, sample.indicators(part))[0] for part in parts])
-
-    def _cell_scores(self, group: int, rows: slice, posterior: Array) -> Iterator[tuple[int, int, Array, Array]]:
-        """Each cell's kind, its item's place in the kind, the rows that chose it, and their scores."""
-        sample, kinds = self.point.likelihood.sample, self.point.likelihood.model.items.kinds
-        place = {
-            cell: (index, item, category)
-            for index, kind in enumerate(kinds)
-            for (item, category), cell in np.ndenumerate(kind.cells)
-        }
-        for cell, chose in sample.answers.take(rows).rows_by_cell():
-            index, item, category = place[cell]
-            yield index, item, chose, posterior[chose] @ self.point.derivatives[index][group, item, category]
-
-    def _density_scores(self, group: int, rows: slice, posterior: Array) -> Array:
+    def _blocks(self) -> list[Rows]:
         likelihood = self.point.likelihood
-        excess = posterior - self.point.prior(group, likelihood.sample.density_rows(rows)[0])[0]
-        tilts = likelihood.sample.covariates[rows, :, None] * (excess @ likelihood.grid.nodes)[:, None]
-        return np.hstack([excess @ likelihood.density_terms.T, tilts.reshape(len(excess), -1)])
+        return likelihood.sample.blocks(_BLOCK_NODES // len(likelihood.nodes) // (1 + len(likelihood.testlet_cells)))
 
-    def through(self, jacobian: Matrix) -> Matrix:
-        """The information about a vector, given the local parameters' derivatives in it."""
-        model, weights = self.point.likelihood.model, self.point.likelihood.sample.weights
-        *known, density = self._complete
-        blocks = [curvature - squares for curvature, squares in zip(curvatures(self.point), known, strict=True)]
+    @cached_property
+    def _squared_scores(self) -> list[Array]:
+        """For each kind, (groups, items, own parameters, own parameters): the people's weighted sum of score score'."""
+        weights = self.point.likelihood.sample.weights
+        totals = [np.zeros_like(blocks) for blocks in self._complete[:-1]]
 
-        def squares(block: tuple[int, slice]) -> list[Array]:
-            sums = [np.zeros_like(kind[0]) for kind in blocks]
-            for index, item, chose, scores in self._cell_scores(*block, self._posterior(*block)):
-                sums[index][item] += scores.T @ (scores * weights[block[1]][chose, None])
+        def of_block(block: Rows) -> list[Array]:
+            sums = [np.zeros_like(kind[0]) for kind in totals]
+            for kind, place, chose, scores in cell_scores(self.point, *block, self.point.posterior(*block)):
+                sums[kind][place] += scores.T @ (scores * weights[block[1]][chose, None])
             return sums
 
         stage = "Measuring the model's precision"
-        for (group, _), sums in zip(self._blocks, thread_map(squares, self._blocks, stage), strict=True):
-            for kind, added in zip(blocks, sums, strict=True):
-                kind[group] += added
-        local = sparse.csr_array(block_diagonal(block_positions(model), [*blocks, density], model.local_size))
+        for (group, _), sums in zip(self._blocks, thread_map(of_block, self._blocks, stage), strict=True):
+            for total, added in zip(totals, sums, strict=True):
+                total[group] += added
+        return totals
+
+    def _placed(self, by_kind: list[Array]) -> Matrix:
+        model = self.point.likelihood.model
+        blocks = [*by_kind, self._complete[-1]]
+        return sparse.csr_array(block_diagonal(block_positions(model), blocks, model.local_size))
+
+    def through(self, jacobian: Matrix) -> Matrix:
+        """The information about a vector, given the local parameters' derivatives in it.
+
+        An item's block is Louis': the complete-data curvature - (mean squared score - squared mean score).
+        """
+        parts = zip(curvatures(self.point), self._complete, self._squared_scores, strict=False)
+        local = self._placed([curvature - complete + squares for curvature, complete, squares in parts])
         return jacobian.T @ (local @ jacobian)
+
+    @cached_property
+    def _empirical(self) -> Matrix:
+        return self._placed(self._squared_scores)
+
+    def times_other_estimate(self, local: Array) -> Array:
+        """The people's weighted sum of score score', times (groups x local parameters, columns)."""
+        return self._empirical @ local
 
     def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
         """Blocks of one group's rows, with their (rows, local parameters) scores."""
         items = self.point.likelihood.model.items
         for group, rows in self._blocks:
-            posterior, people, parameters, values = self._posterior(group, rows), [], [], []
-            for index, item, chose, scores in self._cell_scores(group, rows, posterior):
-                people.append(np.repeat(chose, scores.shape[1]))
-                parameters.append(np.tile(items.kinds[index].parameters[item], len(chose)))
-                values.append(scores.ravel())
-            entries = np.concatenate(values), (np.concatenate(people), np.concatenate(parameters))
-            by_item = sparse.csr_array(entries, shape=(len(posterior), items.size))
-            by_density = sparse.csr_array(self._density_scores(group, rows, posterior))
+            posterior = self.point.posterior(group, rows)
+            entries = [
+                (
+                    scores.ravel(),
+                    chose.repeat(scores.shape[1]),
+                    np.tile(items.kinds[kind].parameters[place], len(chose)),
+                )
+                for kind, place, chose, scores in cell_scores(self.point, group, rows, posterior)
+            ]
+            values, people, parameters = map(np.concatenate, zip(*entries, strict=True))
+            by_item = sparse.csr_array((values, (people, parameters)), shape=(rows.stop - rows.start, items.size))
+            by_density = sparse.csr_array(density_scores(self.point, group, rows, posterior))
             yield group, rows, sparse.hstack([by_item, by_density], format="csr")

@@ -1,15 +1,22 @@
-"""The observed information about each group's local parameters, and each row's score for them."""
+"""The observed information about each group's local parameters, and each row's score for them.
+
+By Louis' identity (1982), information = that of the complete data - the posterior variance of the complete-data score.
+The density's normalising total is a likelihood of the same form with no answers, and enters with the other sign.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from itemlens.engines.arrays import Array, Matrix, assembled, dense, spread_over
+from itemlens.engines.irt.information.casewise import scores_by_block
 from itemlens.engines.irt.information.complete_data import curvatures
-from itemlens.engines.irt.likelihood import EStep
+from itemlens.engines.irt.information.two_tier import TestletDerivatives, likely_nodes, testlet_moments
+from itemlens.engines.irt.likelihood import EStep, Rows
 from itemlens.parallel import slices, thread_map
 
 MOST_ITEMS_IN_FULL = 120
@@ -29,9 +36,30 @@ def positive_inverse(matrix: Array, floor: float) -> Array:
     return (vectors / np.maximum(np.abs(values), floor)) @ vectors.T
 
 
+def weighted_squares(scores: Array, weights: Array) -> Array:
+    scaled = scores * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled
+
+
+def group_products(blocks: Array, local: Array) -> Array:
+    """The matrix with (groups, local, local) blocks on its diagonal, times (groups x local, columns)."""
+    return (blocks @ local.reshape(*blocks.shape[:2], -1)).reshape(local.shape)
+
+
+def through_blocks(blocks: Array, jacobian: Matrix) -> Matrix:
+    """J' blocks J"""
+    if not sparse.issparse(jacobian):
+        return jacobian.T @ group_products(blocks, jacobian)
+    local = sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
+    return jacobian.T.tocsr() @ (local @ jacobian)
+
+
 @dataclass(frozen=True, eq=False)
 class _Derivatives:
-    """The derivative of each indicator's log weight in each local parameter: a sparse matrix at every node."""
+    """D, the derivative of each indicator's log weight in each local parameter: a sparse matrix at every node.
+
+    A row's complete-data score at a node is marks @ D.
+    """
 
     indicator: Array
     parameter: Array
@@ -42,6 +70,11 @@ class _Derivatives:
     @cached_property
     def _by_parameter(self) -> sparse.csr_array:
         return spread_over(self.parameter, 1.0, self.shape[1]).T.tocsr()
+
+    def at(self, node: int) -> Array:
+        matrix = np.zeros(self.shape)
+        matrix[self.indicator, self.parameter] = self.values[:, node]
+        return matrix
 
     def means(self, marks: Array, nodes: Array, posterior: Array) -> Array:
         """(rows, parameters): the posterior mean of each row's complete-data score."""
@@ -58,7 +91,8 @@ class _Derivatives:
         total = np.zeros((parameters, parameters))
         for part in slices(len(products), 8 * _SCRATCH // (indicators * parameters)):
             node = np.arange(part.stop - part.start)[:, None]
-            values, rows = self.values[:, part].T.ravel(), (node * indicators + self.indicator).ravel()
+            values = self.values[:, part].T.ravel()
+            rows = (node * indicators + self.indicator).ravel()
             size = (len(node) * parameters, len(node) * indicators)
             ends = np.append(0, (node * len(self.values) + self._by_parameter.indptr[1:]).ravel())
             half = sparse.csr_array((values, rows, ends), size) @ products[part].reshape(-1, indicators)
@@ -74,7 +108,7 @@ def _where_it_matters(near: slice, posterior: Array) -> tuple[Array, Array]:
     return near.start + matters, posterior[:, matters]
 
 
-def _products(marks: Array, nodes: Array, near: Array, total: Array) -> None:
+def _add_products(marks: Array, nodes: Array, near: Array, total: Array) -> None:
     """Add marks' diag(weighted posterior at the node) marks to `total`, for each of some nodes."""
     rows, width = marks.shape
     if width * 4 < len(nodes):
@@ -89,114 +123,172 @@ def _products(marks: Array, nodes: Array, near: Array, total: Array) -> None:
     # People of similar scores have similar posteriors, which a few shapes span; that is several times fewer products.
     sizes, shapes = np.linalg.eigh(near.T @ near)
     shapes = shapes[:, sizes > _FAINTEST_SHAPE * sizes.max(initial=0)]
-    across, amounts = np.ascontiguousarray(marks.T), shapes.T @ near.T
+    across = np.ascontiguousarray(marks.T)
+    amounts = shapes.T @ near.T
     by_shape = np.empty((len(amounts), width * width))
     for part in slices(len(amounts), _SCRATCH // 4 // marks.size):
         by_shape[part] = ((across * amounts[part, None, :]).reshape(-1, rows) @ marks).reshape(-1, width * width)
     total[nodes] += (shapes @ by_shape).reshape(-1, width, width)
 
 
+class _Squares:
+    """A running sum of weight x the posterior mean of score score', over blocks of one group's rows."""
+
+    def __init__(self, derivatives: _Derivatives) -> None:
+        self._derivatives = derivatives
+        self._products: Array | None = None
+        self.direct = np.zeros((derivatives.shape[1],) * 2)
+
+    def add(self, marks: Array, nodes: Array, people: Array) -> None:
+        if self._products is None:
+            self._products = np.zeros((self._derivatives.values.shape[1], marks.shape[1], marks.shape[1]))
+        _add_products(marks, nodes, people, self._products)
+
+    def total(self) -> Array:
+        return self.direct if self._products is None else self.direct + self._derivatives.squares(self._products)
+
+
+class _Blocks(NamedTuple):
+    """(groups, local, local) each."""
+
+    observed: Array
+    empirical: Array
+
+
 @dataclass(frozen=True, eq=False)
 class ObservedInformation:
-    """Louis' identity: the information were abilities known, less the posterior variance of the score."""
-
     point: EStep
 
     @cached_property
-    def _derivatives(self) -> list[tuple[_Derivatives, _Derivatives]]:
-        """For each group, those of the joint density of answers and ability, and those of ability alone."""
-        likelihood, model = self.point.likelihood, self.point.likelihood.model
-        factors, size = model.items.factors, model.local_size
-        density_cell = np.repeat(np.arange(1 + model.covariates), [model.density_size] + [factors] * model.covariates)
-        density_parameter = np.arange(model.items.size, size)
-        density_values = np.vstack([likelihood.density_terms] + [likelihood.grid.nodes.T] * model.covariates)
-        prior = _Derivatives(density_cell, density_parameter, density_values, (1 + model.covariates, size))
-        grids = [np.broadcast_arrays(k.cells[:, :, None], k.parameters[:, None, :]) for k in model.items.kinds]
-        cell = np.concatenate([cells.ravel() for cells, _ in grids] + [likelihood.cells + density_cell])
-        parameter = np.concatenate([parameters.ravel() for _, parameters in grids] + [density_parameter])
-        links = likelihood.sample.from_cells[cell]
-        (source, indicator), indicators = links.nonzero(), links.shape[1]
-        keys, entry = np.unique(parameter[source] * indicators + indicator, return_inverse=True)
-        merge = assembled(links[source, indicator], entry, source, (len(keys), len(cell)))
-        pairs = []
-        for group in range(model.groups):
-            values = [np.swapaxes(d[group], -1, -2).reshape(-1, d.shape[-2]) for d in self.point.derivatives]
-            merged = merge @ np.vstack([*values, density_values])
-            pairs.append((_Derivatives(keys % indicators, keys // indicators, merged, (indicators, size)), prior))
-        return pairs
-
-    def _sides(self, group: int, rows: slice) -> list[tuple[_Derivatives, Array, Array, Array, Array]]:
-        sample = self.point.likelihood.sample
-        marks, (density_rows, density_weights) = dense(sample.indicators(rows)), sample.density_rows(rows)
-        joint, prior = self._derivatives[group]
-        return [
-            (joint, marks, sample.weights[rows], *_where_it_matters(*self.point.block_posterior(group, marks)[:2])),
-            (
-                prior,
-                density_rows,
-                density_weights,
-                *_where_it_matters(slice(0, None), self.point.prior(group, density_rows)[0]),
-            ),
-        ]
-
-    @property
-    def _pieces(self) -> list[list[tuple[int, slice]]]:
-        """Over many nodes, each block and each piece has a great fixed cost, so both are fewer."""
+    def _prior_derivatives(self) -> _Derivatives:
+        """Those of the density alone. Its indicators are a constant and the covariates."""
         likelihood = self.point.likelihood
-        if likelihood.model.items.factors < 3:
-            return likelihood.pieces
-        blocks = likelihood.sample.blocks(8 * _SCRATCH // len(likelihood.grid.nodes))
-        return [blocks[part] for part in slices(len(blocks), -(-len(blocks) // (2 * round(len(blocks) ** 0.25))))]
-
-    def _missing(self, piece: list[tuple[int, slice]]) -> list[tuple[int, Array]]:
-        nodes, losses = self.point.table.shape[2], []
-        for group in sorted({group for group, _ in piece}):
-            products = [np.zeros((nodes, side.shape[0], side.shape[0])) for side in self._derivatives[group]]
-            loss: Array | float = 0.0
-            for rows in [rows for owner, rows in piece if owner == group]:
-                for sign, total, side in zip((1, -1), products, self._sides(group, rows), strict=True):
-                    derivatives, marks, weights, near, posterior = side
-                    _products(marks, near, posterior * weights[:, None], total)
-                    loss = loss - sign * _weighted_squares(derivatives.means(marks, near, posterior), weights)
-            joint, prior = self._derivatives[group]
-            losses.append((group, loss + joint.squares(products[0]) - prior.squares(products[1])))
-        return losses
+        model = likelihood.model
+        covariates = model.density.covariates
+        sizes = [len(likelihood.density_terms), *[model.items.targets] * covariates]
+        indicator = np.repeat(np.arange(1 + covariates), sizes)
+        values = np.vstack([likelihood.density_terms, *[likelihood.abilities.T] * covariates])
+        parameter = np.arange(model.items.size, model.local_size)
+        return _Derivatives(indicator, parameter, values, (1 + covariates, model.local_size))
 
     @cached_property
-    def _blocks(self) -> Array:
-        """(groups, local, local)"""
+    def _joint_derivatives(self) -> list[_Derivatives]:
+        """For each group, those of the density and of the items outside testlets."""
+        likelihood = self.point.likelihood
+        model = likelihood.model
+        prior = self._prior_derivatives
+        lone = [number for number, kind in enumerate(model.items.kinds) if not kind.in_testlet]
+        kinds = [model.items.kinds[number] for number in lone]
+        grids = [np.broadcast_arrays(kind.cells[:, :, None], kind.parameters[:, None, :]) for kind in kinds]
+        cell = np.concatenate([cells.ravel() for cells, _ in grids] + [likelihood.cells + prior.indicator])
+        parameter = np.concatenate([parameters.ravel() for _, parameters in grids] + [prior.parameter])
+        links = likelihood.sample.from_cells[cell]
+        source, indicator = links.nonzero()
+        indicators = links.shape[1]
+        keys, entry = np.unique(parameter[source] * indicators + indicator, return_inverse=True)
+        merge = assembled(links[source, indicator], entry, source, (len(keys), len(cell)))
+        by_group = []
+        for group in range(model.groups):
+            by_kind = [np.swapaxes(self.point.derivatives[number][group], -1, -2) for number in lone]
+            values = np.vstack([*(own.reshape(-1, own.shape[-1]) for own in by_kind), prior.values])
+            by_group.append(
+                _Derivatives(keys % indicators, keys // indicators, merge @ values, (indicators, model.local_size))
+            )
+        return by_group
+
+    def _joint_means(self, group: int, rows: slice, squares: _Squares) -> Array:
+        """(rows, local): the posterior mean of the complete-data score. Its mean square is added to `squares`."""
+        sample = self.point.likelihood.sample
+        derivatives = self._joint_derivatives[group]
+        marks = dense(sample.indicators(rows))
+        weights = sample.weights[rows]
+        posterior = self.point.block_posterior(group, rows)
+        if not posterior.testlets:
+            nodes, chances = _where_it_matters(posterior.near, posterior.chances)
+            squares.add(marks, nodes, chances * weights[:, None])
+            return derivatives.means(marks, nodes, chances)
+
+        testlets = [TestletDerivatives.of(self.point, group, own) for own in self.point.likelihood.model.items.testlets]
+        variances = [np.zeros((len(own.parameters),) * 2) for own in testlets]
+        means = np.zeros((len(marks), derivatives.shape[1]))
+        for node, there, chance in likely_nodes(posterior):
+            people = chance * weights[there]
+            scores = marks[there] @ derivatives.at(posterior.near.start + node)
+            for number, (testlet, own) in enumerate(zip(posterior.testlets, testlets, strict=True)):
+                at_node = own.at(posterior.near.start + node)
+                scores[:, own.parameters], variance = testlet_moments(testlet, at_node, node, there, people)
+                variances[number] += variance
+            means[there] += chance[:, None] * scores
+            squares.direct += weighted_squares(scores, people)
+        for own, variance in zip(testlets, variances, strict=True):
+            squares.direct[np.ix_(own.parameters, own.parameters)] += variance
+        return means
+
+    def _prior_means(self, group: int, rows: slice, squares: _Squares) -> Array:
+        """As `_joint_means`, before any answer. Without covariates, one row stands for all."""
+        marks, weights = self.point.likelihood.sample.density_rows(rows)
+        nodes, chances = _where_it_matters(slice(0, None), self.point.prior(group, marks)[0])
+        squares.add(marks, nodes, chances * weights[:, None])
+        return self._prior_derivatives.means(marks, nodes, chances)
+
+    @property
+    def _pieces(self) -> list[list[Rows]]:
+        """Over many nodes, each block and each piece has a great fixed cost, so both are fewer."""
+        likelihood = self.point.likelihood
+        if likelihood.model.items.targets < 3:
+            return likelihood.pieces
+        blocks = likelihood.sample.blocks(8 * _SCRATCH // len(likelihood.nodes))
+        return [blocks[part] for part in slices(len(blocks), -(-len(blocks) // (2 * round(len(blocks) ** 0.25))))]
+
+    def _missing(self, piece: list[Rows]) -> list[tuple[int, Array, Array]]:
+        """For each group of the piece, the missing information and the sum of the squared scores."""
+        sample = self.point.likelihood.sample
+        density = slice(self.point.likelihood.model.items.size, None)
+        results = []
+        for group in sorted({group for group, _ in piece}):
+            joint_squares = _Squares(self._joint_derivatives[group])
+            prior_squares = _Squares(self._prior_derivatives)
+            squared_means = np.zeros_like(joint_squares.direct)
+            empirical = np.zeros_like(joint_squares.direct)
+            for rows in [rows for owner, rows in piece if owner == group]:
+                weights = sample.weights[rows]
+                joint = self._joint_means(group, rows, joint_squares)
+                prior = np.broadcast_to(self._prior_means(group, rows, prior_squares), joint.shape)[:, density]
+                own = weighted_squares(joint, weights)
+                of_prior = weighted_squares(prior, weights)
+                crossed = joint.T @ (prior * weights[:, None])
+                squared_means += own
+                squared_means[density, density] -= of_prior
+                empirical += own
+                empirical[:, density] -= crossed
+                empirical[density, :] -= crossed.T
+                empirical[density, density] += of_prior
+            results.append((group, joint_squares.total() - prior_squares.total() - squared_means, empirical))
+        return results
+
+    @cached_property
+    def _blocks(self) -> _Blocks:
         model = self.point.likelihood.model
-        blocks = np.zeros((model.groups, model.local_size, model.local_size))
+        observed = np.zeros((model.groups, model.local_size, model.local_size))
+        empirical = np.zeros_like(observed)
         for kind, curvature in zip(model.items.kinds, curvatures(self.point), strict=True):
-            blocks[:, kind.parameters[:, :, None], kind.parameters[:, None, :]] = curvature
-        assert self._derivatives  # built once, before the threads need it
-        for losses in thread_map(self._missing, self._pieces, "Measuring the model's precision"):
-            for group, loss in losses:
-                blocks[group] -= loss
-        return (blocks + np.swapaxes(blocks, 1, 2)) / 2
+            observed[:, kind.parameters[:, :, None], kind.parameters[:, None, :]] = curvature
+        assert self._joint_derivatives  # built once, before the threads need it
+        assert self.point.derivatives
+        for results in thread_map(self._missing, self._pieces, "Measuring the model's precision"):
+            for group, missing, squares in results:
+                observed[group] -= missing
+                empirical[group] += squares
+        return _Blocks((observed + np.swapaxes(observed, 1, 2)) / 2, empirical)
 
     def through(self, jacobian: Matrix) -> Matrix:
         """The information about a vector, given the local parameters' derivatives in it."""
-        groups, size, _ = self._blocks.shape
-        if not sparse.issparse(jacobian):
-            return jacobian.T @ np.vstack(self._blocks @ jacobian.reshape(groups, size, -1))
-        local = sparse.bsr_array((self._blocks, np.arange(groups), np.arange(groups + 1))).tocsr()
-        return jacobian.T.tocsr() @ (local @ jacobian)
+        return through_blocks(self._blocks.observed, jacobian)
+
+    def times_other_estimate(self, local: Array) -> Array:
+        """The people's weighted sum of score score', times (groups x local parameters, columns)."""
+        return group_products(self._blocks.empirical, local)
 
     def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
         """Blocks of one group's rows, with their (rows, local parameters) scores."""
-
-        def of_piece(piece: list[tuple[int, slice]]) -> list[tuple[int, slice, Matrix]]:
-            blocks = []
-            for group, rows in piece:
-                joint, prior = (d.means(marks, *posterior) for d, marks, _, *posterior in self._sides(group, rows))
-                blocks.append((group, rows, joint - prior))
-            return blocks
-
-        for blocks in thread_map(of_piece, self.point.likelihood.pieces):
-            yield from blocks
-
-
-def _weighted_squares(scores: Array, weights: Array) -> Array:
-    scaled = scores * np.sqrt(weights)[:, None]
-    return scaled.T @ scaled
+        return scores_by_block(self.point)

@@ -1,0 +1,61 @@
+"""The variance of a model's score under a sampling design."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from itemlens.engines.arrays import Array, Matrix
+from itemlens.engines.design import Design
+from itemlens.engines.irt.information.cross_product import CrossProductInformation
+from itemlens.engines.irt.information.itemwise import ItemwiseInformation
+from itemlens.engines.irt.information.observed import ObservedInformation
+
+Information = ObservedInformation | CrossProductInformation | ItemwiseInformation
+
+
+@dataclass(frozen=True, eq=False)
+class DesignScores:
+    information: Information
+    design: Design
+
+    def _roots(self) -> list[tuple[Array, Matrix]]:
+        """People are independent, so any square root of their summed squares serves, and is far smaller."""
+        likelihood = self.information.point.likelihood
+        size = likelihood.model.local_size
+        squared_weights = likelihood.sample.people.T @ self.design.weights**2
+        squares = np.zeros((likelihood.sample.groups, size, size))
+        for group, rows, scores in self.information.scores():
+            squares[group] += scores.T @ (scores * squared_weights[rows, None])
+        values, vectors = np.linalg.eigh(squares)
+        roots = np.swapaxes(vectors, 1, 2) * np.sqrt(np.maximum(values, 0))[..., None]
+        return [(group * size + np.arange(size), root) for group, root in enumerate(roots)]
+
+    @cached_property
+    def _totals(self) -> list[tuple[Array, Matrix]]:
+        """For each group, the design's units that it touches, and their summed scores."""
+        sample = self.information.point.likelihood.sample
+        is_one_row_each = sample.people.nnz == sample.people.shape[0]
+        if self.design.units is None and not isinstance(self.information, ItemwiseInformation) and is_one_row_each:
+            return self._roots()
+        by_row = sample.people.T.tocsr() @ self.design.unit_matrix()
+        touched = [
+            np.flatnonzero(abs(by_row[start:stop]).sum(axis=0))
+            for start, stop in zip(sample.first_row[:-1], sample.first_row[1:], strict=True)
+        ]
+        totals: list[Matrix] = [0] * sample.groups
+        for group, rows, scores in self.information.scores():
+            totals[group] = totals[group] + by_row[rows][:, touched[group]].T @ scores
+        return list(zip(touched, totals, strict=True))
+
+    @cached_property
+    def units(self) -> int:
+        return 1 + max(units.max(initial=0) for units, _ in self._totals)
+
+    def deviations(self, local: Array) -> Array:
+        """(units, columns) whose sums of squares are the design variances of score @ (groups x local, columns)."""
+        deviations = np.zeros((self.units, local.shape[1]))
+        for (units, totals), own in zip(self._totals, np.split(local, len(self._totals)), strict=True):
+            if len(units):
+                deviations[units] += totals @ own
+        return deviations

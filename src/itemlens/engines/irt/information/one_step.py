@@ -1,0 +1,143 @@
+"""Estimates of any parameters of a fit, constrained or not, with their covariance.
+
+For constrained parameters c beside the estimated ones e, one Newton step from the fit gives
+
+    information I = H_cc - H_ce H_ee^-1 H_ec,    efficient score u = g_c - H_ce H_ee^-1 g_e,    estimate = I^-1 u
+
+so that the estimate's chi-square is Rao's score test, u' I^-1 u. For estimated parameters it is Wald's.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from itemlens.engines.arrays import Array, dense
+from itemlens.engines.irt.information.covariance import BATCH_ENTRIES, Covariance
+from itemlens.engines.irt.information.observed import positive_inverse
+from itemlens.engines.irt.steps import Solver
+from itemlens.parallel import checkpoint, slices
+
+
+class Estimate(NamedTuple):
+    """Of some parameters, such as one item's DIF in (contrast, parameter) order; or of several like sets, stacked."""
+
+    values: Array
+    covariance: Array
+    design_covariance: Array | None
+
+    @property
+    def sampling_covariance(self) -> Array:
+        return self.covariance if self.design_covariance is None else self.design_covariance
+
+    def mapped(self, rows: Array) -> "Estimate":
+        """The estimate of rows @ values."""
+        columns = np.swapaxes(rows, -1, -2)
+        design = None if self.design_covariance is None else rows @ self.design_covariance @ columns
+        return Estimate((rows @ self.values[..., None])[..., 0], rows @ self.covariance @ columns, design)
+
+    def part(self, entries: slice) -> "Estimate":
+        design = None if self.design_covariance is None else self.design_covariance[..., entries, entries]
+        return Estimate(self.values[..., entries], self.covariance[..., entries, entries], design)
+
+    @property
+    def se(self) -> Array:
+        return np.sqrt(np.maximum(np.diagonal(self.sampling_covariance, axis1=-2, axis2=-1), 0))
+
+    @classmethod
+    def stacked(cls, estimates: "list[Estimate]") -> "Estimate":
+        values, covariances, designs = zip(*estimates, strict=True)
+        return cls(np.array(values), np.array(covariances), None if designs[0] is None else np.array(designs))
+
+
+def larger_of(first: Array, second: Array, floor: float) -> Array:
+    """In each direction that makes both symmetric matrices diagonal, the larger of the two. They should have no
+    eigenvalue below `floor`; the one that comes nearer to that serves as the measure."""
+    smaller, larger = sorted((first, second), key=lambda matrix: np.linalg.eigvalsh(matrix)[0])
+    values, vectors = np.linalg.eigh(larger)
+    root = np.sqrt(np.maximum(np.abs(values), floor))
+    ratios, directions = np.linalg.eigh((vectors / root).T @ smaller @ (vectors / root))
+    factor = (vectors * root) @ directions
+    return (factor * np.maximum(ratios, 1)) @ factor.T
+
+
+@dataclass(frozen=True, eq=False)
+class OneStep:
+    covariance: Covariance
+    guarded: bool
+    """Take as the variance of a score the larger of the observed information and the people's own squared scores.
+
+    Away from the maximum, observed information can vanish in a direction that rests on a few answers, such as a rare
+    category's. The step along it, and its chi-square, are then without bound. Squared scores cannot vanish that way.
+    """
+
+    def _influence(self, targets: list[Array]) -> list[Array]:
+        """For each set of positions, those columns of H^-1, were they estimated too: (unknowns, positions)."""
+        covariance = self.covariance
+        wanted = np.concatenate(targets)
+        place = np.full(covariance.unknowns, -1)
+        place[covariance.moving] = np.arange(len(covariance.moving))
+        is_constrained = place[wanted] < 0
+        rows = dense(covariance.hessian[wanted])
+
+        # An estimated parameter's column is H_ee^-1's own. A constrained one's direction is (-H_ee^-1 H_ec, 1).
+        right = -rows[:, covariance.moving].T * is_constrained
+        right[place[wanted[~is_constrained]], np.flatnonzero(~is_constrained)] = 1
+        directions = np.zeros((covariance.unknowns, len(wanted)))
+        directions[covariance.moving] = covariance.solve_moving(right)
+        directions[wanted[is_constrained], np.flatnonzero(is_constrained)] = 1
+        other = covariance.times_other_estimate(directions) if self.guarded else None
+
+        influences = []
+        for target, own in zip(targets, _runs(targets), strict=True):
+            constrained = own.start + np.flatnonzero(is_constrained[own])
+            influence = directions[:, own] * ~is_constrained[own]
+            if len(constrained):
+                along = directions[:, constrained]
+                information = rows[constrained] @ along
+                floor = covariance.fit.model.table.prior_precision[target].min()
+                if other is not None:
+                    information = larger_of(information, along.T @ other[:, constrained], floor)
+                influence += along @ (positive_inverse(information, floor) @ along[target].T)
+            influences.append(influence)
+        return influences
+
+    def estimates(self, targets: list[Array]) -> list[Estimate]:
+        """For each set of positions in the vector, with the other sets as they are in the fit."""
+        if not targets:
+            return []
+        covariance = self.covariance
+        point = covariance.fit.point
+        gradient = covariance.jacobian.T @ point.local_gradient.ravel()
+        gradient[: len(point.vector)] = point.gradient
+        estimates = []
+        for part in slices(len(targets), BATCH_ENTRIES // (covariance.column_entries * max(map(len, targets)))):
+            checkpoint()
+            influences = self._influence(targets[part])
+            deviations = covariance.deviations(np.hstack(influences))
+            for target, influence, own in zip(targets[part], influences, _runs(targets[part]), strict=True):
+                design = None if deviations is None else deviations[:, own].T @ deviations[:, own]
+                estimates.append(Estimate(point.vector[target] + gradient @ influence, influence[target], design))
+        return estimates
+
+    def solver_freeing(self, target: Array, free: Array) -> Solver:
+        """An inverse Hessian for the model `free`, which is the fit's with the positions `target` estimated too."""
+        covariance = self.covariance
+        positions = covariance.fit.model.estimated(free)
+        is_known = np.isin(positions, covariance.active)
+        is_added = ~np.isin(target, covariance.active)
+        added = self._influence([target])[0][:, is_added]
+        inner = np.linalg.inv(added[target[is_added]])
+        added = added[positions]
+
+        def solve(gradient: Array) -> Array:
+            step = added @ (inner @ (added.T @ gradient))
+            step[is_known] += covariance.solve(gradient[is_known])
+            return step
+
+        return solve
+
+
+def _runs(targets: list[Array]) -> list[slice]:
+    edges = np.cumsum([0, *map(len, targets)]).tolist()
+    return list(map(slice, edges, edges[1:]))

@@ -1,0 +1,51 @@
+"""The default's anchor rule: which items are taken as fair in the next round of the search."""
+
+import numpy as np
+
+from itemlens.data.evidence import Findings
+from itemlens.engines.anchor_selection import Selection, select_anchors
+from itemlens.engines.arrays import Array, divide
+from itemlens.engines.inference import adjust_p_values
+from itemlens.models.effects import Effects
+from itemlens.models.nuisance import Nuisance
+from itemlens.tuning import TUNING
+
+
+def _is_non_uniform(effects: Effects, comparison: int, findings: Findings) -> Array:
+    """(items,) true where a curve differs in shape by more than an anchor may, and significantly so."""
+    responses = effects.responses
+    moderate = np.array([scale.moderate for scale in findings.scale])
+    is_sizeable = findings.unsigned - np.abs(findings.effect) > TUNING.tolerated_non_uniform * moderate
+    # An item's categories can be used differently though its expected score is the same.
+    per_person = findings.non_uniform.statistic * divide(1, responses.answered[[0, comparison + 1]]).sum(axis=0)
+    is_sizeable |= ~responses.is_binary & (per_person > TUNING.tolerated_chi_square)
+    return is_sizeable & (adjust_p_values(findings.non_uniform.p, "bh") < TUNING.anchor_non_uniform_level)
+
+
+def next_anchors(
+    effects: Effects, comparison: int, findings: Findings, anchor: Array, differing: list[Nuisance]
+) -> Selection:
+    """The items that agree on one scale, outside the testlets on which the groups are `differing`.
+
+    At least half of each target's items anchor. DIF can be told from impact only if most items are fair, and where
+    every item has a little, a few that happen to agree would set the scale anywhere.
+    """
+    in_differing = np.isin(np.arange(len(anchor)), [item for nuisance in differing for item in nuisance.items])
+    responses = effects.responses
+    comparable = responses.comparable[comparison]
+    if (anchor & in_differing).any():  # every item's shift will change once they no longer anchor
+        return Selection(comparable & ~in_differing, np.zeros_like(anchor))
+    is_non_uniform = _is_non_uniform(effects, comparison, findings)
+    slopes = effects.slopes(comparison)
+    selection = Selection(np.zeros_like(anchor), np.zeros_like(anchor))
+    for target in range(len(responses.factors)):
+        measuring = comparable & (responses.loads.argmax(axis=1) == target)
+        fewest = max(-(-measuring.sum() // 2), 2)
+        own = measuring & ~in_differing
+        worst_first = np.argsort(-np.nan_to_num(findings.non_uniform.statistic), kind="stable")
+        own[worst_first[(own & is_non_uniform)[worst_first]][: max(own.sum() - fewest, 0)]] = False
+        if own.any():
+            found = select_anchors(findings.shift[own], findings.shift_se[own], slopes[own], anchor[own], fewest)
+            selection.anchor[own] = found.anchor
+            selection.rival[own] = found.rival
+    return selection
