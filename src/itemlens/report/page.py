@@ -194,6 +194,7 @@ def report_page(review: Review, provenance: Provenance) -> bytes:
     return render(
         "report.html",
         title=review.title,
+        review=review,
         version=provenance.version,
         data=review.data,
         provenance=provenance,
