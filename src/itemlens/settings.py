@@ -10,7 +10,7 @@ from itemlens.options import Options, key_name, option, read_toml
 
 Loaded = TypeVar("Loaded", bound=Options)
 DEFAULT_SEED = 2027
-_FILE_KEYS = ("key", "item_text", "item_info")
+FILE_KEYS = ("key", "item_text", "item_info")
 
 
 def seed_option() -> Any:
@@ -130,7 +130,7 @@ def load(kind: type[Loaded], config: str | os.PathLike[str] | None, given: Mappi
     stored = {key_name(key): value for key, value in read_toml(config).items()}
     if "no_purify" in stored:
         stored["purify"] = stored.pop("no_purify") is not True
-    for key in _FILE_KEYS:
+    for key in FILE_KEYS:
         if isinstance(stored.get(key), str):
             stored[key] = str(Path(config).parent / stored[key])
     kind.from_mapping(stored, str(config))

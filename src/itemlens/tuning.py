@@ -70,6 +70,8 @@ class Tuning:
     """Added to a residual correlation's standard error, so that a huge sample does not model trifles."""
     rival_share: float = _from(HABITS, 0.6)
     """A pattern with this share of the strongest one's evidence is fitted beside it."""
+    rarer_end_share: float = _from(REAL_SCALES, 0.1)
+    """Of the answers at either end. Where nearly all are at one, a fondness for the ends cannot be told from ability."""
     most_nuisance_steps: int = _from(NUMERICS, 4)
     scale_correlation: float = _from(REAL_SCALES, 0.6)
     """Sets of ratings whose true scores correlate less are separate scales."""
@@ -104,7 +106,7 @@ class Tuning:
     """At which the groups differ on a testlet as a whole, over all testlets."""
 
     # The check against the raw answers.
-    roughness: float = _from(REAL_SCALES, 0.5)
+    roughness: float = _from(REAL_SCALES, 0.4)
     """The share of a raw gap by which a straight line may miss what a curve gives."""
     most_contradiction: float = _from("the bound of a moderate standardised difference", 0.17)
 

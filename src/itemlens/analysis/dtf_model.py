@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from itemlens.analysis.intervals import Cost, Interval, allowing_for_missed_items
 from itemlens.data.evidence import Findings
@@ -17,9 +16,8 @@ from itemlens.engines.arrays import Array
 from itemlens.engines.dtf_posterior import Shifts
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
+from itemlens.models.gap import ability_gap
 
-_BLUR = 0.3
-"""Of the SD of the difference between two people: about the spacing of the nodes."""
 _SIDES = np.array([[-1], [1]])
 """Focal less reference."""
 
@@ -89,25 +87,8 @@ class ModelCosts:
         return allowing_for_missed_items(plain, shifts, flagged, flagged * beyond_shift, factor)
 
     def _gap(self, focal: int) -> _Quantity:
-        """sqrt(2) x the normal score of A, the chance that a focal person is abler than one of the reference group.
-
-        For normal groups that is their difference in means over the root of their mean variance. Unlike that ratio it
-        does not depend on how a flexible model has stretched the scale.
-        """
-        fitted = self.fitted
-        reference, own = fitted.densities[[0, focal]]
-        ability = fitted.fit.nodes @ fitted.direction()
-        # Two people at one node are told apart by a little noise, which is then taken out of the spread again.
-        centred = ability - fitted.densities[[0, focal]] @ ability[:, None]
-        blur = _BLUR * np.sqrt((fitted.densities[[0, focal]] * centred**2).sum())
-        is_abler = ndtr((ability[:, None] - ability) / blur)
-        z = ndtri(np.clip(own @ is_abler @ reference, 1e-12, 1 - 1e-12))
-        stretch = np.sqrt(2 * (1 + _BLUR**2))
-        by_node = np.zeros_like(fitted.densities)
-        by_node[0] = own @ is_abler
-        by_node[focal] = is_abler @ reference
-        by_chance = stretch * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
-        return _Quantity(float(stretch * z), by_chance * fitted.through_densities(by_node))
+        gap, by_density = ability_gap(self.fitted, focal)
+        return _Quantity(gap, self.fitted.through_densities(by_density))
 
     def _gap_with_flagged(self, focal: int, findings: Findings, flagged: Array, gap: _Quantity) -> _Quantity:
         """The flagged items' points read as ability, as a total score would read them:

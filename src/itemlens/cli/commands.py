@@ -107,7 +107,7 @@ def simulate(out: str, **scenario: Any) -> None:
 def study(study: str, out: str, **options: Any) -> None:
     """Measure error rates and power over a grid of simulations.
 
-    Give a TOML file, or a built-in study: kraus, suk-lyu, calibration, separable or methods.
+    Give a TOML file, or a built-in study: kraus, suk-lyu, calibration, habits, separable or methods.
     """
     from itemlens.report.terminal import study_summary
 

@@ -94,6 +94,8 @@ class SharedFactor:
     se: float
     p: float
     unit: str
+    is_set_aside: bool
+    """Whether the items are compared at an equal level of it, so that the difference is no item's DIF."""
     differs: bool
     """Whether the difference is clear and sizeable. A testlet then goes to review as a whole."""
 

@@ -36,6 +36,9 @@ class Nuisance:
     """For a testlet, wording or agreeing: 1 where the factor raises the item's score, and -1 where it lowers it."""
     name: str = ""
     """The user's, for a testlet that was given."""
+    may_differ: bool = False
+    """Whether the groups' difference on a habit is estimated, and so is no item's DIF. A difference in wording or on a
+    testlet belongs to some items, and stays their DIF."""
 
     @property
     def habit(self) -> Habit | None:
@@ -55,12 +58,6 @@ class Nuisance:
     def difference(self) -> str:
         """The block of the groups' differences on a habit: a parameter for each comparison."""
         return f"{self.label}: difference"
-
-    @property
-    def may_differ(self) -> bool:
-        """Whether the groups' difference on it is estimated, and so is no item's DIF. A difference in wording or on a
-        testlet belongs to some items, and stays their DIF."""
-        return self.kind in ("agreeing", "extremes", "careless", "speeded")
 
 
 def _on_term(density: Density, nuisance: Nuisance, term: int) -> tuple[Array, Array]:

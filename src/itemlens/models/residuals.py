@@ -54,7 +54,8 @@ def residuals_of(fit: Fit, values: Array | None = None) -> Residuals:
     means = np.einsum("gin,gn->gi", curves, point.densities)
     mean = shares @ means
     squares = np.einsum("gcn,gn->c", chances, people) * values**2
-    scale = divide(1, np.sqrt(np.maximum(answers.by_item(squares) - mean**2, 0)))
+    sd = np.sqrt(np.maximum(answers.by_item(squares) - mean**2, 0))
+    scale = divide(1, sd)
     flat = curves.transpose(1, 0, 2).reshape(answers.items, -1)
     implied = ((flat * people.ravel()) @ flat.T - np.outer(mean, mean)) * np.outer(scale, scale)
 

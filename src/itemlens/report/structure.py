@@ -22,7 +22,7 @@ def _sentence(narrator: Narrator, factors: list[SharedFactor]) -> str:
     at_equal = capital(narrator.at_equal)
     if first.kind != "testlet":
         more, less = (focal, reference) if first.difference > 0 else (reference, focal)
-        aside = "" if first.kind == "wording" else " That is not counted against any item."
+        aside = " That is not counted against any item." if first.is_set_aside else ""
         return f"{at_equal}, {more} {_MORE_OF[first.kind]} than {less}.{aside}"
     if narrator.is_trait:
         claim = f"gets {'higher' if first.difference > 0 else 'lower'} scores from {focal} than from {reference}"

@@ -1,7 +1,7 @@
 """The options of each kind of simulated data. This module loads no numerical library, so `--help` can read it."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from itemlens import limits
 from itemlens.errors import InputError
@@ -111,6 +111,20 @@ class Confounded(Scenario):
     effect_slope: float = option(0.0, "The rise of that advantage with ability.", -10, 10)
     confounding: Literal["none", "linear", "nonlinear"] = option("linear", "How the covariates act.")
     strength: float = option(1.0, "Multiplies the covariates' effects on the group and the item.", 0, 10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split(Options):
+    """For a study only: the people of the user's own file, split into groups at random."""
+
+    design: ClassVar[str] = "split"
+
+    file: str = option("", "The data. A relative path starts at the study file.")
+    groups: int = option(2, "Groups.", 2, limits.GROUPS)
+    focal_share: float | None = option(None, "The share of people outside the reference.", 0.001, 0.999)
+    dif_items: int = option(0, "Items, chosen at random, in which DIF is planted.", 0, limits.ITEMS)
+    dif: float = option(0.6, "How many logits lower they are made for the focal groups.", -10, 10)
+    reading: Any = option(None, "The settings with which the file is read, such as items and key.")
 
 
 DESIGNS: dict[str, type[Scenario]] = {kind.design: kind for kind in (Standard, ExtraFactor, Confounded)}

@@ -9,6 +9,7 @@ import polars as pl
 from scipy.special import expit, ndtr, softmax
 
 from itemlens.data.evidence import DELTA_PER_LOGIT, Table
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.simulation.designs import Confounded, ExtraFactor, Scenario, Standard
 from itemlens.simulation.habits import Habits
@@ -27,6 +28,8 @@ class Simulated:
     """The settings that analyse these data as they were made."""
     true_curve: Callable[[Array, bool], Array] | None = None
     """The separable effect at given abilities; the flag says that they are standardised."""
+    responses: Responses | None = None
+    """In place of the frame, for people who were drawn from a file."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,10 @@ from itemlens import limits
 from itemlens.analysis.choosing import parse_methods
 from itemlens.errors import InputError, listing, quoted, suggestion
 from itemlens.options import Options, key_name, option, read_toml
-from itemlens.settings import Settings, seed_option
+from itemlens.settings import FILE_KEYS, Settings, seed_option
 from itemlens.simulation import scenario_from
-from itemlens.simulation.designs import Scenario
+from itemlens.simulation.designs import Scenario, Split
+from itemlens.study.splits import file_hash, split_from
 
 _MOST_CELLS = 10_000
 _MOST_REPLICATES = 1_000_000
@@ -45,13 +46,26 @@ class Step(Options):
 @dataclass(frozen=True)
 class Cell:
     name: str
-    scenario: Scenario
+    scenario: Scenario | Split
     steps: tuple[Step, ...]
     replicates: int
 
     @property
     def conditions(self) -> dict[str, Any]:
-        return {"name": self.name, "design": self.scenario.design, **asdict(self.scenario)}
+        conditions = {"name": self.name, "design": self.scenario.design, **asdict(self.scenario)}
+        if isinstance(self.scenario, Split):
+            reading = "; ".join(
+                f"{key}={value}" for key, value in self.scenario.reading.items() if key not in FILE_KEYS
+            )
+            conditions |= {"file": Path(self.scenario.file).name, "reading": reading}
+        return conditions
+
+    def identity(self) -> dict[str, Any]:
+        """A file counts by its content, so that a study can move with it, and cannot go on with another."""
+        scenario = self.scenario.changed()
+        if isinstance(self.scenario, Split):
+            scenario |= {"file": file_hash(self.scenario), "reading": self.conditions["reading"]}
+        return {"design": self.scenario.design, "scenario": scenario, "steps": [step.changed() for step in self.steps]}
 
 
 @dataclass(frozen=True)
@@ -61,14 +75,7 @@ class Plan:
 
     def identity(self) -> Any:
         """What the stored replicates depend on. Titles and numbers of replicates are free to change."""
-        cells = [
-            {
-                "design": cell.scenario.design,
-                "scenario": cell.scenario.changed(),
-                "steps": [step.changed() for step in cell.steps],
-            }
-            for cell in self.cells
-        ]
+        cells = [cell.identity() for cell in self.cells]
         return json.loads(
             json.dumps({"seed": self.header.seed, "model_fit": self.header.model_fit, "cells": cells}, default=str)
         )
@@ -87,7 +94,8 @@ def _tables(value: Any, place: str) -> list[dict[str, Any]]:
 
 
 def _steps(value: Any, place: str) -> tuple[Step, ...]:
-    steps, names = [], set[tuple[str, str]]()
+    steps = []
+    names: set[tuple[str, str]] = set()
     for table in _tables(value, place):
         own = {key: table.pop(key) for key in ("label", "most_replicates", "score_difference") if key in table}
         steps.append(Step.from_mapping(own | {"settings": table}, place))
@@ -103,9 +111,10 @@ def _steps(value: Any, place: str) -> tuple[Step, ...]:
 
 
 def _cells(
-    block: dict[str, Any], header: _Header, steps: tuple[Step, ...], place: str, replicates: int | None
+    block: dict[str, Any], header: _Header, steps: tuple[Step, ...], place: str, replicates: int | None, folder: Path
 ) -> list[Cell]:
-    name, own_steps = str(block.pop("name", "")), _steps(block.pop("analysis", None), f"{place}, [[grid.analysis]]")
+    name = str(block.pop("name", ""))
+    own_steps = _steps(block.pop("analysis", None), f"{place}, [[grid.analysis]]")
     own = _Header.from_mapping({"replicates": block.pop("replicates", header.replicates)}, place).replicates
     axes = {key: value if isinstance(value, list) else [value] for key, value in block.items()}
     count = 1
@@ -115,23 +124,29 @@ def _cells(
         limits.require_at_most(
             count := count * len(values), _MOST_CELLS, f"{place}: conditions", "Vary fewer things at once."
         )
-    scenarios = [
-        scenario_from(dict(zip(axes, values, strict=True)), place) for values in itertools.product(*axes.values())
-    ]
+    scenarios: list[Scenario | Split] = []
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        is_split = key_name(chosen.get("design")) == Split.design
+        scenarios.append(split_from(chosen, place, folder) if is_split else scenario_from(chosen, place))
     return [Cell(name, scenario, own_steps or steps, replicates or own) for scenario in scenarios]
 
 
 def read_plan(study: str | Path | Mapping[str, Any], replicates: int | None = None, seed: int | None = None) -> Plan:
     """From a built-in study's name, a TOML file, or a mapping laid out like one."""
     if isinstance(study, Mapping):
-        values, place = dict(study), "the study"
+        values = dict(study)
+        place = "the study"
+        folder = Path.cwd()
     else:
         path = built_in().get(str(study).lower(), Path(study))
         if not path.suffix and not path.exists():
             raise InputError(
                 f"There is no study {quoted(study)}. {suggestion(str(study), built_in())} Or give a .toml file."
             )
-        values, place = read_toml(path), path.name
+        values = read_toml(path)
+        place = path.name
+        folder = path.absolute().parent
     _Header.from_mapping({"replicates": replicates, "seed": seed}, "The study's options")
     header = _Header.from_mapping(values | ({} if seed is None else {"seed": seed}), place)
     steps = _steps(header.analysis, f"{place}, [[analysis]]") or (Step(settings={}),)
@@ -142,7 +157,7 @@ def read_plan(study: str | Path | Mapping[str, Any], replicates: int | None = No
     cells = [
         cell
         for number, block in enumerate(blocks, 1)
-        for cell in _cells(block, header, steps, f"{place}, [[grid]] {number}", replicates)
+        for cell in _cells(block, header, steps, f"{place}, [[grid]] {number}", replicates, folder)
     ]
     limits.require_at_most(len(cells), _MOST_CELLS, f"{place}: conditions", "Split the study.")
     limits.require_at_most(

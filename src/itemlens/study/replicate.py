@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
+from scipy.special import logit
 
-from itemlens.analysis.decisions import Row
+from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.dtf import impacts_of
 from itemlens.analysis.fitting import calibrate
 from itemlens.analysis.outcomes import MethodOutcome, VariableOutcome
@@ -15,13 +17,16 @@ from itemlens.analysis.run import analyse
 from itemlens.analysis.scales import exposure_of
 from itemlens.data.blocks import Importance
 from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT, STANDARDISED
+from itemlens.data.responses import Responses
 from itemlens.data.scales import scales_of
 from itemlens.errors import InputError
 from itemlens.io.read import read
 from itemlens.parallel import child_seed, progress_to, threads
-from itemlens.settings import FitSettings, Settings
+from itemlens.settings import DataSettings, FitSettings, Settings
+from itemlens.simulation.designs import Scenario, Split
 from itemlens.simulation.generate import Simulated, generate
 from itemlens.study.plan import Cell, Step
+from itemlens.study.splits import split_at_random
 
 Record = dict[str, Any]
 Tally = list[float]
@@ -45,11 +50,17 @@ def _rejects(row: Row, alpha: float) -> bool:
 
 def _rates(rows: list[Row], unfair: dict[str, bool], alpha: float) -> dict[str, Tally]:
     fair_rows, unfair_rows = ([row for row in rows if unfair[row.item] == side] for side in (False, True))
+    is_reviewed = [row.decision == REVIEW for row in fair_rows]
+    sizes = [abs(row.effect or 0) for row in fair_rows if row.scale == STANDARDISED]
     return {
         "false_flag_rate": _tally(_rejects(row, alpha) for row in fair_rows),
         "power": _tally(_rejects(row, alpha) for row in unfair_rows),
         "adjusted_false_flag_rate": _tally(row.flagged for row in fair_rows),
         "adjusted_power": _tally(row.flagged for row in unfair_rows),
+        "false_rate_at_001": _tally(row.p < 0.001 for row in fair_rows if row.p is not None),
+        "false_review_rate": _tally(is_reviewed),
+        "any_false_review": _tally([any(is_reviewed)] if fair_rows else []),
+        "any_false_half_sd": _tally([max(sizes) > 0.5] if sizes else []),
     }
 
 
@@ -132,9 +143,28 @@ def _scored(variable: VariableOutcome, outcome: MethodOutcome, data: Simulated, 
     )
 
 
+def _drawn(scenario: Scenario | Split, seed: np.random.SeedSequence) -> Simulated:
+    if not isinstance(scenario, Split):
+        return generate(scenario, seed)
+    responses, unfair = split_at_random(scenario, seed)
+    answers = responses.answers
+    share = np.clip(answers.moments(answers.cell_counts)[0] / answers.top_points, 0.01, 0.99)
+    truth = {
+        "item": responses.items,
+        "unfair": unfair,
+        "difficulty": -logit(share),
+        "effect": np.where(unfair, np.nan, 0),
+    }
+    return Simulated(pl.DataFrame(), truth, scenario.reading, responses=responses)
+
+
+def _responses(data: Simulated, settings: DataSettings) -> Responses:
+    return data.responses or read(data.frame, settings)
+
+
 def _model_fit(data: Simulated) -> Record:
     settings = FitSettings.from_mapping({key: data.settings.get(key) for key in ("items", "factors")}, "model_fit")
-    statistics = calibrate(read(data.frame, settings), settings).statistics
+    statistics = calibrate(_responses(data, settings).as_one_group(), settings).statistics
     reliability = np.mean([value or 0 for key, value in statistics.items() if key.startswith("reliability")])
     return {
         "cfi": _stored(statistics["cfi"]),
@@ -154,7 +184,7 @@ class Job:
     def __call__(self) -> Record:
         with progress_to(None), threads(1):
             seed = np.random.SeedSequence(self.seed, spawn_key=(self.index, self.replicate))
-            data = generate(self.cell.scenario, child_seed(seed, 0))
+            data = _drawn(self.cell.scenario, child_seed(seed, 0))
             methods: Record = {}
             for step in self.cell.steps:
                 if self.replicate < step.most_replicates:
@@ -172,7 +202,7 @@ class Job:
     def _analysed(self, data: Simulated, step: Step, seed: np.random.SeedSequence) -> Record:
         try:
             settings = Settings.from_mapping(data.settings | step.settings, "[[analysis]]")
-            variable = analyse(read(data.frame, settings), settings, seed).variables[0]
+            variable = analyse(_responses(data, settings), settings, seed).variables[0]
         except InputError as error:
             raise InputError(
                 f"Condition {self.index + 1} of the study ({self.cell.scenario.changed()}): {error}"

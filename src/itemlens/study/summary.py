@@ -12,6 +12,7 @@ from itemlens.study.replicate import Record
 MEASURES = (
     *("false_flag_rate", "power", "adjusted_false_flag_rate", "adjusted_power"),
     *("bias", "coverage", "score_coverage", "band_coverage"),
+    *("false_rate_at_001", "false_review_rate", "any_false_review", "any_false_half_sd"),
 )
 
 

@@ -1,32 +1,66 @@
-"""Hold a model's effects against the raw answers.
+"""Hold a model against the raw answers, and fall back on a simpler one where it contradicts them.
 
-With no model, an item's DIF is its raw gap less what the anchors' gap accounts for:
+With no model, in units of each item's SD and with a loading its correlation with the rest within groups,
 
-    observed_j = gap_j - loading_j x (the other anchors' summed gap) / (their summed loading)
+    impact = the anchors' raw gaps, regressed on their loadings
+    DIF_j = raw gap_j - loading_j x the other anchors' impact
 
-where a loading is the item's covariance with the anchors' total, within groups. It is rough, since curves are not
-lines, but a model that is far from it has gone astray.
+These are rough, since curves are not lines. But a model that is far from them has gone astray.
 """
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from itemlens.data.evidence import Findings
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
+from itemlens.engines.correlations import oriented_correlations
+from itemlens.errors import FitError
+from itemlens.methods.latent.item_test import item_findings
+from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
+from itemlens.models.gap import ability_gap
+from itemlens.models.gross_dif import gross_dif
+from itemlens.models.spec import ModelSpec
+from itemlens.models.store import Store
 from itemlens.tuning import TUNING
 
 _CLEAR_ERRORS = 3
 
 
-def _raw_gaps(fitted: FittedModel, comparison: int) -> tuple[Array, Array, Array]:
-    """By item: the weighted difference in mean score, the SD within groups, and the difference's error in SDs."""
+class _Raw(NamedTuple):
+    """By item."""
+
+    gaps: Array
+    sd: Array
+    se: Array
+
+
+def _loadings(responses: Responses) -> Array:
+    """The pooled correlations r, less their part between groups. The total's SD solves s^2 = items + s x sum of |r|."""
+    answers = responses.answers
+    pooled = oriented_correlations(answers)
+    mean, variance = answers.moments(answers.cell_counts)
+    by_group = divide(answers.moments(responses.group_counts)[0] - mean, np.sqrt(variance)) * (responses.answered > 0)
+    total_sd = (np.abs(pooled).sum() + np.sqrt(np.abs(pooled).sum() ** 2 + 4 * answers.items)) / 2
+    totals = by_group @ np.sign(pooled) / total_sd
+    shares = responses.grouping.sizes / responses.people
+    within = np.maximum(1 - shares @ by_group**2, 0.05) * max(1 - shares @ totals**2, 0.05)
+    return (pooled - (shares * totals) @ by_group) / np.sqrt(within)
+
+
+def _raw(fitted: FittedModel, comparison: int) -> _Raw:
     responses = fitted.responses
     pair = [0, comparison + 1]
     mixing = fitted.mixing[pair] / np.maximum(fitted.fit.sample.group_weights, 1e-9)
     counts = mixing @ fitted.fit.point.counts[:, : len(responses.answers.points)].sum(axis=-1)
     mean, variance = responses.answers.moments(counts)
+    sd = np.sqrt(variance.mean(axis=0))
     people = responses.answered[pair] * responses.effective_shares[pair, None]
-    return mean[1] - mean[0], np.sqrt(variance.mean(axis=0)), np.sqrt(divide(1, people, np.inf).sum(axis=0))
+    return _Raw(divide(mean[1] - mean[0], sd), sd, np.sqrt(divide(1, people, 1.0).sum(axis=0)))
 
 
 def _through_habits(fitted: FittedModel, comparison: int) -> Array:
@@ -40,15 +74,69 @@ def _through_habits(fitted: FittedModel, comparison: int) -> Array:
     return scores @ fitted.densities[comparison + 1]
 
 
-def contradiction(fitted: FittedModel, comparison: int, findings: Findings, loadings: Array) -> Array:
-    """(items,) in item SDs, how far the model's points lie from the observed ones, beyond chance and the roughness
-    that the gap in ability brings. `loadings` are the items' correlations with the rest."""
-    is_anchor = ~fitted.fit.free[comparison] & fitted.responses.comparable[comparison]
-    gaps, sd, noise = _raw_gaps(fitted, comparison)
-    gaps = divide(gaps - _through_habits(fitted, comparison), sd)
-    modelled = divide(findings.points, sd)
-    pulls = is_anchor * loadings
-    impact = divide(pulls @ gaps - pulls * gaps, pulls @ loadings - pulls * loadings)
-    observed = gaps - loadings * impact
-    allowed = _CLEAR_ERRORS * noise + TUNING.roughness * (np.abs(loadings * impact) + np.abs(observed))
-    return np.where(fitted.responses.comparable[comparison], np.maximum(np.abs(modelled - observed) - allowed, 0), 0)
+def _beyond_roughness(modelled: Array | float, observed: Array, size: Array, se: Array) -> Array:
+    return np.abs(modelled - observed) - TUNING.roughness * size - _CLEAR_ERRORS * se > TUNING.most_contradiction
+
+
+def _contradiction(fitted: FittedModel, comparison: int, findings: Findings, loadings: Array) -> str | None:
+    """What the model has wrong, if anything."""
+    responses = fitted.responses
+    raw = _raw(fitted, comparison)
+    is_known = responses.comparable[comparison] & (raw.sd > 0)
+    pulls = loadings * (is_known & ~fitted.fit.free[comparison])
+    if not pulls.any():
+        return None
+    # The model's ability may run either way; so may the items.
+    impact = pulls @ raw.gaps / (pulls @ loadings) * np.sign(pulls @ Effects.of(fitted).slopes(comparison))
+    impact_se = np.sqrt((pulls**2 @ raw.se**2 / (pulls @ loadings) ** 2) + (raw.se[is_known] ** 2).min())
+    if _beyond_roughness(ability_gap(fitted, comparison + 1)[0], impact, np.abs(impact), impact_se):
+        return "the groups' gap"
+
+    gaps = raw.gaps - divide(_through_habits(fitted, comparison), raw.sd)
+    by_others = loadings * divide(pulls @ gaps - pulls * gaps, pulls @ loadings - pulls * loadings)
+    observed = gaps - by_others
+    is_wrong = _beyond_roughness(
+        divide(findings.points, raw.sd), observed, np.abs(by_others) + np.abs(observed), raw.se
+    )
+    return responses.items[(is_wrong & is_known).argmax()] if (is_wrong & is_known).any() else None
+
+
+def _check(store: Store, fitted: FittedModel) -> None:
+    """Only a single scale has one total to check by."""
+    responses = fitted.responses
+    if len(responses.factors) == 1:
+        loadings = store.get(_loadings, responses)
+        for comparison, findings in enumerate(store.get(item_findings, fitted)):
+            if wrong := _contradiction(fitted, comparison, findings, loadings):
+                raise FitError(f"The item response model contradicts the raw answers about {wrong}.")
+
+
+def _ever_simpler(spec: ModelSpec) -> list[ModelSpec]:
+    """With every habit held equal in the groups; with only the testlets; with no spline terms; with nothing."""
+    held_equal = tuple(replace(nuisance, may_differ=False) for nuisance in spec.nuisances)
+    testlets = tuple(nuisance for nuisance in spec.nuisances if nuisance.kind == "testlet")
+    ladder = {(spec.kind, spec.nuisances): spec}
+    for kind, nuisances in ((spec.kind, held_equal), (spec.kind, testlets), ("plain", testlets), ("plain", ())):
+        ladder.setdefault((kind, nuisances), replace(spec, kind=kind, nuisances=nuisances, builds_on=None))
+    return list(ladder.values())
+
+
+def sound_model(store: Store, responses: Responses, spec: ModelSpec, free: Array) -> FittedModel:
+    """The first of ever simpler models that converges and agrees with the raw answers.
+
+    One that fails in the first round of an anchor search is not tried again.
+    """
+    first_free = store.get(gross_dif, responses)
+    if spec.nuisances and (free != first_free).any():
+        with suppress(FitError):
+            spec = store.get(sound_model, store, responses, spec, first_free).spec
+    failures = []
+    for simpler in _ever_simpler(spec):
+        try:
+            fitted = store.converged_fit(responses, simpler, free)
+            _check(store, fitted)
+        except FitError as error:
+            failures.append(error)
+        else:
+            return fitted
+    raise failures[0]

@@ -10,11 +10,10 @@ from itemlens.data.evidence import Evidence, Findings, stacked
 from itemlens.data.responses import Responses
 from itemlens.data.scales import scales_of
 from itemlens.engines.arrays import Array
-from itemlens.engines.correlations import oriented_correlations
-from itemlens.errors import FitError, listing
+from itemlens.errors import listing
 from itemlens.methods.base import Feature, Method, Run
 from itemlens.methods.latent.anchor_rule import next_anchors
-from itemlens.methods.latent.data_check import contradiction
+from itemlens.methods.latent.data_check import sound_model
 from itemlens.methods.latent.item_test import item_findings, with_combined_test
 from itemlens.methods.latent.nuisance_search import Structure, find_structure, given_testlets
 from itemlens.methods.latent.structure import (
@@ -32,7 +31,6 @@ from itemlens.models.fitted import FittedModel
 from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE, ModelSpec
 from itemlens.models.store import Store
 from itemlens.options import option
-from itemlens.tuning import TUNING
 
 _MOST_FLEXIBLE_TARGETS = 3
 _PLAIN = ModelSpec("plain", covariates="curved")
@@ -71,7 +69,7 @@ class Latent(Method):
         return Structure(replace(_PLAIN, nuisances=given_testlets(responses)))
 
     def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
-        return store.get(_sound_model, store, responses, self._structure(responses, store).spec, free)
+        return store.get(sound_model, store, responses, self._structure(responses, store).spec, free)
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         """Scales that share no item are as validly tested apart, and an integral over one factor is quick and exact."""
@@ -106,35 +104,6 @@ class Latent(Method):
             anchor_notes=tuple(f"{name}: {note}" for name, part in named for note in part.anchor_notes),
             blocks=Blocks.joined([part.blocks for _, part in parts]),
         )
-
-
-def _worst_contradiction(store: Store, fitted: FittedModel) -> tuple[float, str]:
-    """Its size in item SDs, and the item. Only a single scale has one total to check by."""
-    responses = fitted.responses
-    if len(responses.factors) > 1:
-        return 0.0, ""
-    loadings = store.get(oriented_correlations, responses.answers)
-    by_comparison = enumerate(store.get(item_findings, fitted))
-    sizes = np.max([contradiction(fitted, comparison, own, loadings) for comparison, own in by_comparison], axis=0)
-    return float(sizes.max()), responses.items[sizes.argmax()]
-
-
-def _sound_model(store: Store, responses: Responses, spec: ModelSpec, free: Array) -> FittedModel:
-    """The first of ever simpler models that converges and agrees with the raw answers."""
-    without_splines = replace(_PLAIN, nuisances=spec.nuisances)
-    failure = None
-    for simpler in dict.fromkeys([spec, without_splines, _PLAIN]):
-        try:
-            fitted = store.converged_fit(responses, simpler, free)
-        except FitError as error:
-            failure = failure or error
-            continue
-        size, item = _worst_contradiction(store, fitted)
-        if size < TUNING.most_contradiction:
-            return fitted
-        failure = failure or FitError(f"The item response model contradicts the raw answers to {item}.")
-    assert failure is not None
-    raise failure
 
 
 def _search_round(store: Store, fitted: FittedModel, anchor: Array) -> Evidence:

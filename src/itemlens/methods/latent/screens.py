@@ -15,6 +15,7 @@ from itemlens.models.fitted import FittedModel
 from itemlens.models.nuisance import Kind, Nuisance
 from itemlens.models.omissions import omitted_shares
 from itemlens.models.residuals import Residuals, residuals_of
+from itemlens.tuning import TUNING
 
 _FEWEST_EACH_WAY = 3
 """With fewer items worded one way, a group's habit of agreeing cannot be told from DIF in one of them."""
@@ -101,19 +102,23 @@ def _wording(responses: Responses, correlations: _Correlations, has_clusters: bo
         worded *= np.sign(worded.sum()) or worded[0]
         fewest = (worded < 0).sum()
     if fewest > 1:
-        nuisance = Nuisance(kind, items, tuple((worded * correlations.signs).tolist()))
+        nuisance = Nuisance(kind, items, tuple((worded * correlations.signs).tolist()), may_differ=kind == "agreeing")
         yield Candidate((nuisance,), correlations.chi_square(worded[:, None]))
 
 
-def _extremes(fitted: FittedModel) -> Iterator[Candidate]:
+def _extremes(fitted: FittedModel, signs: Array) -> Iterator[Candidate]:
     """Choosing an end of one item goes with choosing an end of another."""
     answers = fitted.responses.answers
     is_ordered = answers.categories > 2
-    if is_ordered.sum() >= _FEWEST_FOR_A_HABIT:
-        top = answers.categories[answers.item_of_cell] - 1
-        residuals = residuals_of(fitted.fit, 1.0 * (answers.category_of_cell % np.maximum(top, 1) == 0))
+    is_last = answers.category_of_cell == answers.categories[answers.item_of_cell] - 1
+    end = (1.0 * is_last - (answers.category_of_cell == 0)) * (signs * is_ordered)[answers.item_of_cell]
+    top, bottom = (answers.cell_counts @ (end == side) for side in (1, -1))
+    if is_ordered.sum() >= _FEWEST_FOR_A_HABIT and min(top, bottom) >= TUNING.rarer_end_share * (top + bottom):
+        residuals = residuals_of(fitted.fit, np.abs(end))
         chi_square = _chi_square(np.outer(is_ordered, is_ordered), residuals.left, residuals.weights)
-        yield Candidate((Nuisance("extremes", tuple(np.flatnonzero(is_ordered).tolist())),), chi_square)
+        yield Candidate(
+            (Nuisance("extremes", tuple(np.flatnonzero(is_ordered).tolist()), may_differ=True),), chi_square
+        )
 
 
 def _careless(fitted: FittedModel) -> Iterator[Candidate]:
@@ -125,7 +130,7 @@ def _careless(fitted: FittedModel) -> Iterator[Candidate]:
     by_chance = answers.person_sums(np.log(np.where(categories == 2, if_binary, 1 / categories)))
     log_ratio = by_chance - fitted.fit.point.row_log_likelihoods[:, None]
     gains = [sample.weights @ np.logaddexp(np.log1p(-share), np.log(share) + log_ratio) for share in _CARELESS_SHARES]
-    yield Candidate((Nuisance("careless", tuple(range(answers.items))),), 2 * float(np.max(gains)))
+    yield Candidate((Nuisance("careless", tuple(range(answers.items)), may_differ=True),), 2 * float(np.max(gains)))
 
 
 def _speeded(responses: Responses, correlations: _Correlations) -> Iterator[Candidate]:
@@ -139,7 +144,7 @@ def _speeded(responses: Responses, correlations: _Correlations) -> Iterator[Cand
     chi_squares = [correlations.chi_square((pull * (np.arange(answers.items) >= onset))[:, None]) for onset in onsets]
     if chi_squares:
         last_items = tuple(range(onsets[np.argmax(chi_squares)], answers.items))
-        yield Candidate((Nuisance("speeded", last_items),), max(chi_squares))
+        yield Candidate((Nuisance("speeded", last_items, may_differ=True),), max(chi_squares))
 
 
 def _omitting(fitted: FittedModel) -> Iterator[Candidate]:
@@ -163,7 +168,7 @@ def candidates(fitted: FittedModel, signs: Array) -> Iterator[Candidate]:
         yield _testlets(correlations, clusters)
     if len(responses.factors) == 1 and len(responses.items) >= _FEWEST_FOR_A_HABIT:
         yield from _wording(responses, correlations, bool(clusters))
-        yield from _extremes(fitted)
+        yield from _extremes(fitted, signs)
         yield from _careless(fitted)
         yield from _speeded(responses, correlations)
         yield from _omitting(fitted)

@@ -118,6 +118,7 @@ def shared_factors(
                 responses.grouping.labels[comparison + 1],
                 *difference,
                 unit,
+                is_set_aside=nuisance.may_differ or nuisance.kind == "omitting",
                 differs=nuisance in differing if nuisance.kind == "testlet" else bool(is_clear),
             )
         )
