@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 from itemlens.errors import InputError, ItemlensError
 
 if TYPE_CHECKING:
-    from itemlens.api import FitResult, Result, analyze, check, fit, load, power, run_study, simulate
+    from itemlens.api import FitResult, Rescored, Result, analyze, check, fit, load, power, run_study, simulate
 
 __version__ = "0.1.0"
 __all__ = [
     "FitResult",
     "InputError",
     "ItemlensError",
+    "Rescored",
     "Result",
     "analyze",
     "check",

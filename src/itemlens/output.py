@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -82,8 +83,9 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 
 def _verb(record: Mapping[str, Any]) -> str:
-    """analyze or fit, from the command line or the Python call that repeats the run."""
-    return "fit" if record["command"].startswith(("itemlens fit", "itemlens.fit")) else "analyze"
+    """analyze, fit or rescore, from the command line or the Python call that repeats the run."""
+    found = re.match(r"itemlens[ .](fit|rescore)", record["command"])
+    return found[1] if found else "analyze"
 
 
 def digest(content: bytes) -> str:

@@ -123,6 +123,18 @@ class PowerSettings(FlagSettings):
     replicates: int = option(400, "Simulated data sets behind the answer.", 10, 100_000)
 
 
+@dataclass(frozen=True, kw_only=True)
+class RescoreSettings(Options):
+    """What may differ from the analysis when people are scored again."""
+
+    id: str | None = option(None, "Who each row is. Default: as in the analysis.", shown="COLUMN")
+    cut_score: float | None = option(None, "The lowest passing total of the original test. Default: the analysis's.")
+    key: Any = option(None, "Where the analysis's key is now.", shown="FILE")
+    item_info: Any = option(None, "Where its table about items is now.", shown="FILE")
+    people: Any = option(None, "Where its table about people is now.", shown="FILE")
+    jobs: int | None = jobs_option()
+
+
 def load(kind: type[Loaded], config: str | os.PathLike[str] | None, given: Mapping[str, Any], place: str) -> Loaded:
     """Settings from an optional TOML file, overridden by those given. Files that it names lie beside it."""
     if config is None:

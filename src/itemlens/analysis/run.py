@@ -182,7 +182,7 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
     if not responses.groupings:
         raise InputError("No grouping column is named. Add --group COLUMN, or --continuous COLUMN for a quantity.")
     if settings.cut_score is not None:
-        _check_cut_score(responses, settings.cut_score)
+        check_cut_score(responses, settings.cut_score)
     asked = parse_methods(settings.method)
     given = item_names(responses).mask(settings.anchor, "--anchor") if settings.anchor else None
     if not settings.factors and _may_split(asked or parse_methods(DEFAULTS), responses):
@@ -197,7 +197,7 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
     return Analysis(responses, settings, tuple(variables))
 
 
-def _check_cut_score(responses: Responses, cut: float) -> None:
+def check_cut_score(responses: Responses, cut: float) -> None:
     if responses.forms is not None or responses.answers.is_sparse:
         raise InputError("--cut-score is a total over all items, but people took different items. Analyse one form.")
     lowest = responses.lowest.sum()

@@ -8,6 +8,7 @@ from itemlens.analysis.choosing import parse_methods
 from itemlens.analysis.describing import describe
 from itemlens.analysis.run import analyse
 from itemlens.api.common import is_pandas, plain_text, working
+from itemlens.api.rereading import Inputs
 from itemlens.api.result import Contents, Result
 from itemlens.data.responses import Responses
 from itemlens.errors import InputError, listing
@@ -149,7 +150,8 @@ def analyze(
         source = Source.of(data, responses)
         review = describe(analyse(responses, chosen))
     contents = Contents(Provenance.of("analyze", source, chosen), review)
-    return Result(contents, record("analyze", source, chosen, review.notes), is_pandas(data), progress)
+    run = record("analyze", source, chosen, review.notes)
+    return Result(contents, run, is_pandas(data), progress, Inputs.of(data, chosen))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

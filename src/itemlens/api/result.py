@@ -1,4 +1,7 @@
-"""What `analyze` and `load` give: a finished review, and the ways to read it. Nothing here fits a model."""
+"""What `analyze` and `load` give: a finished review, and the ways to read it.
+
+Only `rescore` and `scores` fit a model, and for that they read the data again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,17 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import itemlens
 from itemlens.analysis.review import MethodReview, Review, VariableReview
-from itemlens.api.common import as_frame, plain_text, save_folder, working, write_page
+from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working, write_page
+from itemlens.api.rereading import Inputs, read_again
+from itemlens.api.rescoring import Rescored, rescored
 from itemlens.data.evidence import Table
 from itemlens.errors import InputError
 from itemlens.forks import with_polars
 from itemlens.io.names import Names
+from itemlens.io.verdicts import read_verdicts
 from itemlens.output import AnyPath
 from itemlens.report.provenance import Provenance
 from itemlens.report.tables import items_table, table_files
 from itemlens.report.wording import Narrator, narrators_of
 from itemlens.serialise import to_json
+from itemlens.settings import RescoreSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,9 +51,10 @@ class Result:
     """What run.json records: the settings, the input's hash, and the command that repeats the analysis."""
     _pandas: bool = False
     _progress: bool | None = None
+    _inputs: Inputs | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the frames, which are made again when asked for."""
+        """Without the data, and without the frames, which are made again when asked for."""
         return Result, (self._contents, self.run, self._pandas, self._progress)
 
     @property
@@ -157,6 +166,33 @@ class Result:
         if not (stories := stories_of(self._chosen(variable, None)[0])):
             raise InputError("No separable method was run. Add separable to the methods.")
         return stories[0].graph(intervened)
+
+    def rescore(self, decisions: Any, *, data: Any = None, **settings: Any) -> Rescored:
+        """Score people again, as a committee has decided.
+
+        Args:
+            decisions: A file or frame with the columns item, variable and decision (keep, revise, remove or split),
+                or a dict of decisions by item.
+            data: The data that were analysed, if they have moved, or were a frame and this result was loaded.
+            **settings: The other flags of `itemlens rescore`: id, cut_score and jobs; and key, item_info or people,
+                for a table that has moved.
+        """
+        chosen = RescoreSettings.from_mapping(settings, "rescore")
+        review = self._review
+        source = self._contents.provenance.source
+        cut = review.cut_score if chosen.cut_score is None else chosen.cut_score
+        names = [variable.name for variable in review.variables]
+        run = {
+            "package_version": itemlens.__version__,
+            "command": "itemlens rescore FOLDER --decisions applied.csv"
+            + ("" if cut is None else f" --cut-score {cut:g}"),
+            "analysis": self._contents.provenance.command,
+            "input": {"name": source.name, "sha256": source.sha256},
+        }
+        with working(chosen.jobs, self._progress):
+            verdicts = with_polars(read_verdicts, decisions, review.data.items, names)
+            responses, reading = read_again(source, self._inputs, self.run, data, vars(chosen))
+            return rescored(responses, reading.reference, review, verdicts, cut, run, self._pandas or is_pandas(data))
 
     def _page(self) -> bytes:
         from itemlens.report.page import report_page

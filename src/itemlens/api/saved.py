@@ -16,7 +16,7 @@ from itemlens.serialise import from_json
 
 @dataclass(frozen=True, eq=False)
 class Saved:
-    """A folder of `fit`, or one of format 1, which held tables alone."""
+    """A folder of `fit` or `rescore`, or one of format 1, which held tables alone."""
 
     tables: dict[str, pl.DataFrame]
     """By file name, without .csv."""
@@ -58,7 +58,7 @@ def _tables(folder: Path, record: dict[str, Any]) -> dict[str, pl.DataFrame]:
 def load(folder: AnyPath) -> Result | Saved:
     """Open what `analyze` or `fit` saved, in this release or any earlier one.
 
-    An analysis comes back as a `Result`. A folder of `fit`, or of format 1, gives its `tables` and `run`.
+    An analysis comes back as a `Result`. A folder of `fit` or `rescore`, or of format 1, gives its `tables` and `run`.
     """
     path = Path(folder).expanduser()
     if (record := read_record(path)) is None:

@@ -7,7 +7,7 @@ import click
 
 import itemlens
 from itemlens.cli.flags import flags_of, given
-from itemlens.settings import DataSettings, FitSettings, PowerSettings, RunSettings, Settings
+from itemlens.settings import DataSettings, FitSettings, PowerSettings, RescoreSettings, RunSettings, Settings
 from itemlens.simulation.designs import DESIGNS, Standard
 
 _config = click.option("--config", metavar="FILE.toml", help="Settings with the flags' names. Flags override them.")
@@ -64,6 +64,24 @@ def analyze(file: str, out: str | None, **settings: Any) -> None:
     """
     _check_out(out, "analyze", "items.csv", "impact.csv", "results.xlsx", "result.json")
     _finish(itemlens.analyze(file, progress=True, **given(settings)), out)
+
+
+@flags_of(RescoreSettings)
+@cli.command()
+@click.argument("folder")
+@click.option("--decisions", required=True, metavar="FILE", help="A table with item, variable and decision.")
+@click.option("--out", metavar="FOLDER", help="Where to write each person's scores, the tables and a report.")
+@click.option("--data", metavar="FILE", help="Where the analysed file is now. Default: where it was.")
+def rescore(folder: str, decisions: str, out: str | None, **settings: Any) -> None:
+    """Score people again, once a committee has decided to keep, revise, remove or split each item.
+
+    FOLDER is what `analyze --out` wrote.
+    """
+    _check_out(out, "rescore", "scores.csv", "changes.csv", "conversion.csv", "remaining.csv", "applied.csv")
+    result = itemlens.load(folder)
+    if not isinstance(result, itemlens.Result):
+        raise itemlens.InputError(f"{folder} holds tables alone. Give a folder that this version's analyze wrote.")
+    _finish(result.rescore(decisions, **given(settings)), out)
 
 
 @flags_of(Settings)

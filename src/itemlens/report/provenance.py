@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import itemlens
+from itemlens import limits
 from itemlens.analysis.review import Groups, Review
 from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods.base import Method
-from itemlens.options import Options
+from itemlens.options import Options, checked_file
 from itemlens.settings import RunSettings
 from itemlens.tuning import TUNING
 
@@ -34,18 +35,32 @@ class Source:
     """As the user gave it; None for a data frame."""
     sha256: str
     """Of the file or, for a frame, of the scored answers and groups."""
+    scored: str = ""
+    """Of all that people's scores rest on, in whatever format it came."""
+    ids: str = ""
+    """Of the identifiers, if there were any."""
+
+    @staticmethod
+    def digest_of(path: str | os.PathLike[str]) -> str:
+        with checked_file(path, limits.FILE_BYTES).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     @classmethod
     def of(cls, data: Any, responses: Responses) -> "Source":
-        if isinstance(data, str | os.PathLike):
-            with Path(data).expanduser().open("rb") as file:
-                return cls(os.fspath(data), hashlib.file_digest(file, "sha256").hexdigest())
         digest = hashlib.sha256()
         for part in responses.answers.packed():
             digest.update(part.data)
         for grouping in responses.groupings:
             digest.update(grouping.codes.astype("<i2").data)
-        return cls(None, digest.hexdigest())
+        is_file = isinstance(data, str | os.PathLike)
+        sha256 = cls.digest_of(data) if is_file else digest.hexdigest()
+        digest.update(repr((responses.items, [grouping.labels for grouping in responses.groupings])).encode())
+        numbers = [responses.worth, None if responses.design is None else responses.weights]
+        for values in (*numbers, *(grouping.values for grouping in responses.groupings)):
+            if values is not None:
+                digest.update(values.astype("<f4").data)  # rounded, since machines differ in a sum's last digit
+        ids = "" if responses.ids is None else hashlib.sha256(repr(responses.ids.tolist()).encode()).hexdigest()
+        return cls(os.fspath(data) if is_file else None, sha256, digest.hexdigest(), ids)
 
     @property
     def name(self) -> str:

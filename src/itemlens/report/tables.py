@@ -13,7 +13,7 @@ import polars as pl
 from itemlens.analysis.decisions import COLUMNS, Row
 from itemlens.data.evidence import Table
 
-_TEXT = "item variable reference focal scale method decision higher_for size pattern effect_scale note group".split()  # noqa: SIM905
+_TEXT = "item variable reference focal scale method decision higher_for size pattern effect_scale note group id".split()  # noqa: SIM905
 _FORMULA = r"^'*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^[+\-]?\d+(\.\d+)?$"
 _SHEET_ROWS = 1_048_575

@@ -1,0 +1,1 @@
+"""Score people again once items are removed or split."""

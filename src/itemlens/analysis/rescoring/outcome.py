@@ -1,0 +1,258 @@
+"""People's scores before and after a plan, and what that does to each group."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from itemlens.analysis.decisions import REVIEW
+from itemlens.analysis.rescoring.abilities import Scoring
+from itemlens.analysis.rescoring.cells import calibrated_labels
+from itemlens.analysis.rescoring.equating import Conversion
+from itemlens.analysis.rescoring.plan import Plan
+from itemlens.analysis.review import Review
+from itemlens.analysis.run import check_cut_score
+from itemlens.data.evidence import Table, stacked
+from itemlens.data.responses import FEWEST_TO_SHOW, Grouping, Responses
+from itemlens.engines.arrays import Array
+from itemlens.errors import InputError, counted, listing
+from itemlens.methods.base import Method
+from itemlens.parallel import announce
+
+UNKNOWN = "(unknown)"
+SPLITTING = (
+    "Splitting scores people by their group: two people who gave the same answers can get different results. "
+    "Check that this is lawful and acceptable before using it for decisions about people."
+)
+_QUANTILES = {"move_p05": 0.05, "move_p25": 0.25, "move_p50": 0.5, "move_p75": 0.75, "move_p95": 0.95}
+
+
+@dataclass(frozen=True)
+class Change:
+    """What happens to one group, on one factor. The fields are the columns of changes.csv."""
+
+    variable: str
+    group: str
+    scale: str
+    people: int
+    ability_before: float | None = None
+    ability_after: float | None = None
+    move_p05: float | None = None
+    move_p25: float | None = None
+    move_p50: float | None = None
+    move_p75: float | None = None
+    move_p95: float | None = None
+    pass_rate_before: float | None = None
+    pass_rate_after: float | None = None
+    fail_to_pass: int | None = None
+    pass_to_fail: int | None = None
+
+
+@dataclass(frozen=True)
+class Remaining:
+    """The DIF that the analysis found in one comparison, and what is left of it. Points are the focal group's gain."""
+
+    variable: str
+    reference: str
+    focal: str
+    to_review_before: int
+    to_review_after: int
+    points_before: float | None
+    points_after: float | None
+    items: str
+    """Those under review that still count as they did."""
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Holds no person's row."""
+
+    plan: Plan
+    people: int
+    items: int
+    cut_score: float | None
+    cuts: dict[str, float]
+    conversion: Conversion | None
+    changes: tuple[Change, ...]
+    remaining: tuple[Remaining, ...]
+    notes: tuple[str, ...]
+
+    def conversion_table(self) -> Table:
+        conversion = self.conversion
+        if conversion is None:
+            return {"version": [], "total_after": [], "total_equated": []}
+        table: Table = {
+            "version": np.repeat(conversion.versions, len(conversion.totals)),
+            "total_after": whole_if_possible(np.tile(conversion.totals, len(conversion.versions))),
+            "total_equated": conversion.equated.ravel(),
+        }
+        if self.cut_score is not None:
+            table["passed"] = conversion.passes(conversion.equated.ravel(), self.cut_score)
+        return table
+
+    def tables(self) -> dict[str, Table]:
+        def of_rows(rows: tuple[Change, ...] | tuple[Remaining, ...]) -> Table:
+            return stacked([{name: [value] for name, value in vars(row).items()} for row in rows])
+
+        return {
+            "changes": of_rows(self.changes),
+            "conversion": self.conversion_table(),
+            "remaining": of_rows(self.remaining),
+        }
+
+
+def whole_if_possible(values: Array) -> Array:
+    return values.astype(np.int64) if (values == np.rint(values)).all() else values
+
+
+def with_scales_of(review: Review, responses: Responses) -> Responses:
+    """With the scales that the analysis recognised, and without what only its tests needed."""
+    responses = replace(responses, covariates=None, choices=None)
+    scales = review.variables[0].scales
+    if len(responses.factors) > 1 or len(scales) == 1:
+        return responses
+    loads = np.column_stack([np.isin(responses.items, scale.items) for scale in scales])
+    return replace(responses, loads=loads, factors=tuple(scale.name for scale in scales))
+
+
+def ability_columns(scoring: Scoring, name: str) -> Table:
+    table: Table = {}
+    for factor, scores in scoring.abilities.items():
+        column = name if len(scoring.abilities) == 1 else f"{name}_{factor}"
+        table[column] = scores.estimate
+        table[f"{column}_se"] = scores.se
+    return table
+
+
+def _members(grouping: Grouping) -> Iterator[tuple[str, Array]]:
+    for code, label in [*enumerate(grouping.labels), (-1, UNKNOWN)]:
+        if len(rows := np.flatnonzero(grouping.codes == code)):
+            yield label, rows
+
+
+def _with_moves(change: Change, before: Array, after: Array, weights: Array) -> Change:
+    is_scored = np.isfinite(after - before)
+    if is_scored.sum() < FEWEST_TO_SHOW:
+        return change
+    moves = np.quantile((after - before)[is_scored], list(_QUANTILES.values())).tolist()
+    return replace(
+        change,
+        ability_before=float(np.average(before[is_scored], weights=weights[is_scored])),
+        ability_after=float(np.average(after[is_scored], weights=weights[is_scored])),
+        **dict(zip(_QUANTILES, moves, strict=True)),
+    )
+
+
+def _with_passes(change: Change, before: Array, after: Array, weights: Array) -> Change:
+    if change.people < FEWEST_TO_SHOW:
+        return change
+    return replace(
+        change,
+        pass_rate_before=float(np.average(before, weights=weights)),
+        pass_rate_after=float(np.average(after, weights=weights)),
+        fail_to_pass=int((after & ~before).sum()),
+        pass_to_fail=int((before & ~after).sum()),
+    )
+
+
+def changes_of(whole: Responses, before: Scoring, after: Scoring, passed: tuple[Array, Array] | None) -> list[Change]:
+    """Means and rates follow any sampling weights. Counts and quantiles are of the people in the file."""
+    changes = []
+    for grouping in whole.groupings:
+        for label, rows in _members(grouping):
+            weights = whole.weights[rows] + 1e-300
+            for factor in whole.factors:
+                old, new = (scoring.abilities[factor].estimate[rows] for scoring in (before, after))
+                change = _with_moves(Change(grouping.name, label, factor, len(rows)), old, new, weights)
+                changes.append(_with_passes(change, passed[0][rows], passed[1][rows], weights) if passed else change)
+    return changes
+
+
+def _remaining(review: Review, plan: Plan) -> Iterator[Remaining]:
+    for variable in review.variables:
+        for focal in dict.fromkeys(row.focal for row in variable.deciding.pairwise):
+            rows = [row for row in variable.deciding.pairwise if row.focal == focal]
+            flagged = [row for row in rows if row.flagged]
+            left = [row for row in flagged if not plan.mends(row)]
+            has_points = all(row.points is not None for row in flagged)
+            still = [row.item for row in left if row.decision == REVIEW]
+            yield Remaining(
+                variable.name,
+                rows[0].reference,
+                focal,
+                to_review_before=sum(row.decision == REVIEW for row in rows),
+                to_review_after=len(still),
+                points_before=sum((row.points or 0.0 for row in flagged), 0.0) if has_points else None,
+                points_after=sum((row.points or 0.0 for row in left), 0.0) if has_points else None,
+                items=", ".join(still),
+            )
+
+
+def split_notes(whole: Responses, plan: Plan) -> list[str]:
+    notes = [SPLITTING] if plan.splits else []
+    for grouping in whole.groupings:
+        if not any(split.variable == grouping.name for split in plan.splits):
+            continue
+        is_quantity = grouping.values is not None
+        placed = grouping.sizes if is_quantity else grouping.sizes[calibrated_labels(grouping)]
+        if len(placed) < 2:
+            raise InputError(
+                f"No item can be split by {grouping.name}: that takes two groups of at least {Method.fewest_people} "
+                "people. Keep or remove the items."
+            )
+        if others := whole.people - placed.sum():
+            notes.append(
+                f"{counted(others, 'person', 'people')} whose {grouping.name} is unknown, or shared by fewer than "
+                f"{Method.fewest_people}, got the average version of the split items."
+            )
+    return notes
+
+
+def score_twice(whole: Responses, plan: Plan) -> tuple[Scoring, Scoring, list[str]]:
+    """Before the plan and after it, with what needs saying."""
+    if len(plan.removed) == len(whole.items):
+        raise InputError(f"Every item is removed ({listing(whole.items)}), so there is nothing to score. Keep some.")
+    notes = split_notes(whole, plan)
+    announce("Scoring people")
+    before = Scoring.of(whole, Plan())
+    after = Scoring.of(whole, plan) if plan.removed or plan.splits else before
+    return before, after, [*notes, *dict.fromkeys(before.notes + after.notes)]
+
+
+def rescore(whole: Responses, review: Review, plan: Plan, cut: float | None) -> tuple[Table, Summary]:
+    """A row for each person, and the summary."""
+    if cut is not None:
+        check_cut_score(whole, cut)
+    before, after, notes = score_twice(whole, plan)
+    is_kept = ~np.isin(whole.items, list(plan.removed))
+    old_totals = whole.totals()
+    new_totals = whole.select(is_kept).totals()
+    people: Table = {"total_before": whole_if_possible(old_totals), "total_after": whole_if_possible(new_totals)}
+    conversion = None
+    passed = None
+    if whole.forms is None and not whole.answers.is_sparse:
+        conversion = Conversion.of(whole, is_kept, before, after)
+        people["total_equated"] = conversion.apply(new_totals, after)
+        if plan.splits:
+            notes.append(
+                f"Totals are equated to the version of {conversion.base}: that of the reference if the analysis named "
+                "one, and otherwise the one in which the split items are easiest."
+            )
+    else:
+        notes.append("People took different items, so their totals are not comparable. Use the abilities.")
+    if conversion and cut is not None:
+        passed_before = old_totals >= cut
+        passed = passed_before, passed_before if after is before else conversion.passes(people["total_equated"], cut)
+    people["passed_before"], people["passed_after"] = passed or np.full((2, whole.people), np.nan)
+    people |= ability_columns(before, "ability_before") | ability_columns(after, "ability_after")
+    return people, Summary(
+        plan,
+        whole.people,
+        len(whole.items),
+        cut,
+        cuts=conversion.cuts(cut) if conversion and cut is not None else {},
+        conversion=conversion,
+        changes=tuple(changes_of(whole, before, after, passed)),
+        remaining=tuple(_remaining(review, plan)),
+        notes=tuple(notes),
+    )
