@@ -17,9 +17,12 @@ Chosen = TypeVar("Chosen", bound="Options")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def option(default: Any, about: str, low: float | None = None, high: float | None = None, shown: str = "") -> Any:
-    """A field with its help text, its range, and what `--help` shows for its value."""
-    return dataclasses.field(default=default, metadata={"about": about, "low": low, "high": high, "shown": shown})
+def option(
+    default: Any, about: str, low: float | None = None, high: float | None = None, shown: str = "", section: str = ""
+) -> Any:
+    """A field with its help text, its range, what `--help` shows for its value, and the heading that it comes under."""
+    metadata = {"about": about, "low": low, "high": high, "shown": shown, "section": section}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,9 +31,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            if (given := getattr(self, field.name)) is field.default:
-                continue
-            value = _converted(given, field.type, field.name)
+            value = _converted(getattr(self, field.name), field.type, field.name)
             low, high = field.metadata.get("low"), field.metadata.get("high")
             for number in value if isinstance(value, tuple) else [value]:
                 if low is not None and number is not None and not low <= number <= high:
@@ -65,7 +66,7 @@ def key_name(key: object) -> str:
 
 
 def _converted(value: Any, kind: Any, name: str) -> Any:
-    if kind is Any or (kind is str and type(value) is str):
+    if kind is Any:
         return value
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
@@ -90,7 +91,7 @@ def _converted(value: Any, kind: Any, name: str) -> Any:
     except ValueError:
         number = math.nan
     if not math.isfinite(number) or (kind is int and not number.is_integer()):
-        raise InputError(f"{name} is {quoted(value)}. It must be a {'whole ' * (kind is int)}number.")
+        raise InputError(f"{name} is {quoted(value)}. It must be a {'whole number' if kind is int else 'number'}.")
     return int(text) if kind is int and text.isdecimal() else kind(number)
 
 
@@ -102,19 +103,17 @@ def _entries(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
-def as_text(data: bytes, encoding: str | None, place: object) -> str:
-    """Bytes as text, in the named encoding or in whichever of the usual three they are."""
-    from charset_normalizer import from_bytes
+def as_text(data: bytes, encoding: str | None, place: object) -> tuple[str, str]:
+    """Bytes as text, and the encoding that was used."""
+    if encoding:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff"), encoding
+        except (ValueError, LookupError) as error:
+            raise InputError(f"{place} cannot be read as {quoted(encoding)} ({error}). Check --encoding.") from None
+    from bs4 import UnicodeDammit
 
-    try:
-        text = (
-            data.decode(encoding) if encoding else from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        )
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"{place} cannot be read as {quoted(encoding)} ({error}). Check --encoding.") from None
-    if text is None:
-        raise InputError(f"{place} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding.")
-    return str(text).removeprefix("\ufeff")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
 
 
 def checked_file(path: str | os.PathLike[str], most_bytes: int) -> Path:
@@ -139,7 +138,7 @@ def checked_file(path: str | os.PathLike[str], most_bytes: int) -> Path:
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    text = as_text(checked_file(path, limits.SETTINGS_BYTES).read_bytes(), None, path)
+    text, _ = as_text(checked_file(path, limits.SETTINGS_BYTES).read_bytes(), None, path)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

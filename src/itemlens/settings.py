@@ -10,7 +10,18 @@ from itemlens.options import Options, key_name, option, read_toml
 
 Loaded = TypeVar("Loaded", bound=Options)
 DEFAULT_SEED = 2027
-FILE_KEYS = ("key", "item_text", "item_info")
+FILE_KEYS = ("key", "item_text", "item_info", "people")
+_COLUMNS = "Columns"
+_SCORING = "Scoring"
+_BLANKS = "Missing answers"
+_ITEMS = "About the items"
+_LAYOUT = "Layout of the file"
+_SAMPLING = "Sampling design"
+_ANALYSIS = "Analysis"
+_REPORT = "Report"
+_MODEL = "Model"
+SECTIONS = (_COLUMNS, _ANALYSIS, _MODEL, _SCORING, _BLANKS, _ITEMS, _LAYOUT, _SAMPLING, _REPORT)
+"""The headings of `--help`, in order."""
 
 
 def seed_option() -> Any:
@@ -31,9 +42,11 @@ class RunSettings(Options):
 class FlagSettings(RunSettings):
     """How evidence becomes flags."""
 
-    purify: bool = option(True, "Find anchors from the data, or match on all items.")
-    adjust: Literal["bh", "holm", "bonferroni", "none"] = option("bh", "The correction for testing many items.")
-    alpha: float = option(0.05, "The significance level.", 1e-12, 0.5)
+    purify: bool = option(True, "Find anchors from the data, or match on all items.", section=_ANALYSIS)
+    adjust: Literal["bh", "holm", "bonferroni", "none"] = option(
+        "bh", "The correction for testing many items.", section=_ANALYSIS
+    )
+    alpha: float = option(0.05, "The significance level.", 1e-12, 0.5, section=_ANALYSIS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,48 +55,142 @@ class DataSettings(Options):
 
     items: tuple[str, ...] = option(
         (),
-        "Item columns: names, globs or ranges, such as 'Item*', R1:R29 or a,b,c. Default: all others.",
+        "Item columns: names, globs, ranges or positions, as in 'Item*', R1:R29 or 6,8; '!total' leaves one out. "
+        "Default: all others.",
         shown="ITEMS",
+        section=_COLUMNS,
     )
-    group: tuple[str, ...] = option((), "A grouping column; repeat for several. 'a*b' crosses two.", shown="COLUMN")
-    continuous: tuple[str, ...] = option((), "Grouping columns that are quantities, such as age.", shown="COLUMN")
+    group: tuple[str, ...] = option(
+        (), "A grouping column; repeat for several. 'a*b' crosses two.", shown="COLUMN", section=_COLUMNS
+    )
+    continuous: tuple[str, ...] = option(
+        (), "Grouping columns that are quantities, such as age.", shown="COLUMN", section=_COLUMNS
+    )
     reference: tuple[str, ...] = option(
-        (), "LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.", shown="LABEL"
+        (),
+        "LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.",
+        shown="LABEL",
+        section=_COLUMNS,
     )
-    missing: tuple[str, ...] = option(
-        (), "Codes that mean no answer, such as 9; COLUMN=CODE for any one column.", shown="CODES"
+    id: str | None = option(None, "Who each row is. Outputs about people carry it.", shown="COLUMN", section=_COLUMNS)
+    time: str | None = option(
+        None,
+        "The occasion, where the same people answered several times. It is a grouping variable.",
+        shown="COLUMN",
+        section=_COLUMNS,
+    )
+    covariates: tuple[str, ...] = option((), "Confounders, numeric or categorical.", shown="COLUMNS", section=_COLUMNS)
+    categorical: tuple[str, ...] = option((), "Covariates whose numbers are labels.", shown="COLUMNS", section=_COLUMNS)
+    ability: str | None = option(None, "A known or external ability to match on.", shown="COLUMN", section=_COLUMNS)
+    keep_na: bool = option(False, "Keep NA (Namibia), and value labels such as Refused, as groups.", section=_COLUMNS)
+
+    key: Any = option(
+        None,
+        "The right options: a table with columns item and key, one row, a string such as DBAC, or first-row.",
+        shown="FILE",
+        section=_SCORING,
     )
     levels: tuple[str, ...] = option(
-        (), "The valid answers from lowest to highest: never,sometimes,often.", shown="LIST"
+        (),
+        "The valid answers from lowest to highest: never,sometimes,often; ITEMS=LIST for some items.",
+        shown="LIST",
+        section=_SCORING,
     )
-    reverse: tuple[str, ...] = option((), "Items to score in reverse.", shown="ITEMS")
-    key: Any = option(None, "A table with columns item and key, to score raw answers.", shown="FILE")
+    recode: tuple[str, ...] = option(
+        (),
+        "What some codes are worth, as in 10:19=1; repeat. ITEMS=CODES=SCORE for some items.",
+        shown="CODES=SCORE",
+        section=_SCORING,
+    )
+    reverse: tuple[str, ...] = option((), "Items to score in reverse.", shown="ITEMS", section=_SCORING)
+
+    missing: tuple[str, ...] = option(
+        (),
+        "Codes for an omitted answer, such as 8,9; COLUMNS=CODES for some items or any other column.",
+        shown="CODES",
+        section=_BLANKS,
+    )
+    not_administered: tuple[str, ...] = option(
+        (), "Codes for an item that was not given; 'blank' for empty cells.", shown="CODES", section=_BLANKS
+    )
+    not_reached_code: tuple[str, ...] = option(
+        (), "Codes for an item that was not reached.", shown="CODES", section=_BLANKS
+    )
     omitted: Literal["wrong", "missing"] | None = option(
-        None, "A skipped item. Default: wrong with a key, otherwise missing."
+        None, "A skipped item. Default: wrong with a key, otherwise missing.", section=_BLANKS
     )
     not_reached: Literal["wrong", "missing"] | None = option(
-        None, "Blanks at the end of a person's test. Default: as --omitted."
+        None, "Blanks at the end of a person's test. Default: as --omitted.", section=_BLANKS
     )
-    long: tuple[str, ...] = option((), "For one answer a row, the person, item and response columns.", shown="P,I,R")
-    booklet: str | None = option(None, "The test form. Default: read from the missing answers.", shown="COLUMN")
-    weight: str | None = option(None, "Sampling weight.", shown="COLUMN")
-    cluster: str | None = option(None, "School or site in a cluster sample.", shown="COLUMN")
-    jk_zone: str | None = option(None, "Jackknife zone.", shown="COLUMN")
-    jk_rep: str | None = option(None, "Half of the jackknife zone, 0 or 1.", shown="COLUMN")
-    replicate_weights: tuple[str, ...] = option((), "Balanced replicate weights, such as 'W_FSTR*'.", shown="COLUMNS")
-    fay: float | None = option(None, "Fay's factor of the replicate weights. Default: read from them.", 0, 0.99)
-    covariates: tuple[str, ...] = option((), "Confounders, numeric or categorical.", shown="COLUMNS")
-    ability: str | None = option(None, "A known or external ability to match on.", shown="COLUMN")
-    factors: tuple[str, ...] = option((), "A dimension and its items, such as 'A=A1:A5'; repeat.", shown="NAME=ITEMS")
-    testlets: tuple[str, ...] = option(
-        (), "Items that share a passage or a task; repeat. Default: found from the data.", shown="NAME=ITEMS"
+    booklet: str | None = option(
+        None, "The test form. Default: read from the missing answers.", shown="COLUMN", section=_BLANKS
     )
+
     item_info: Any = option(
-        None, "A table with item, and any of key, text, factor, testlet, reverse, levels and features.", shown="FILE"
+        None,
+        "A table with item, and any of key, text, factor, testlet, reverse, levels and features.",
+        shown="FILE",
+        section=_ITEMS,
     )
-    keep_na: bool = option(False, "Keep NA as a group label (Namibia) instead of a missing value.")
-    sheet: str | None = option(None, "The worksheet. Default: the one that holds the named columns.", shown="NAME")
-    encoding: str | None = option(None, "Of a text file. Default: UTF-8, UTF-16 or Windows-1252.", shown="NAME")
+    factors: tuple[str, ...] = option(
+        (), "A dimension and its items, such as 'A=A1:A5'; repeat.", shown="NAME=ITEMS", section=_ITEMS
+    )
+    testlets: tuple[str, ...] = option(
+        (),
+        "Items that share a passage or a task; repeat. Default: found from the data.",
+        shown="NAME=ITEMS",
+        section=_ITEMS,
+    )
+
+    long: tuple[str, ...] = option(
+        (), "For one answer a row, the person, item and response columns.", shown="P,I,R", section=_LAYOUT
+    )
+    people: Any = option(
+        None, "A second table with a row for each person, joined by --id.", shown="FILE", section=_LAYOUT
+    )
+    count: str | None = option(None, "How many people each row stands for.", shown="COLUMN", section=_LAYOUT)
+    split: tuple[str, ...] = option(
+        (), "A column of answer strings. Each character becomes an item.", shown="COLUMN", section=_LAYOUT
+    )
+    layout: str | None = option(
+        None,
+        "The fields of a fixed-width file, as in 'id=1-5,g=6,q=8-17/1', which makes q1 to q10.",
+        shown="FIELDS",
+        section=_LAYOUT,
+    )
+    no_header: bool = option(
+        False, "The first row is data. Columns are then named by position, from 1.", section=_LAYOUT
+    )
+    skip_rows: int = option(0, "Rows at the top of the file that hold no answers.", 0, 10_000, section=_LAYOUT)
+    sheet: str | None = option(
+        None,
+        "The worksheet, or the file in a zip archive. Default: the one that holds the named columns.",
+        shown="NAME",
+        section=_LAYOUT,
+    )
+    encoding: str | None = option(
+        None, "Of a text file. Default: UTF-8, UTF-16 or Windows-1252.", shown="NAME", section=_LAYOUT
+    )
+
+    weight: str | None = option(None, "Sampling weight.", shown="COLUMN", section=_SAMPLING)
+    cluster: str | None = option(None, "School or site in a cluster sample.", shown="COLUMN", section=_SAMPLING)
+    strata: str | None = option(
+        None, "The stratum within which clusters, or people, were drawn.", shown="COLUMN", section=_SAMPLING
+    )
+    jk_zone: str | None = option(None, "Jackknife zone.", shown="COLUMN", section=_SAMPLING)
+    jk_rep: str | None = option(None, "Half of the jackknife zone, 0 or 1.", shown="COLUMN", section=_SAMPLING)
+    replicate_weights: tuple[str, ...] = option(
+        (), "Replicate weights, such as 'W_FSTR*'.", shown="COLUMNS", section=_SAMPLING
+    )
+    replicate_type: Literal["brr", "fay", "jk1", "jk2", "sdr", "bootstrap"] | None = option(
+        None, "How the replicates were made. Default: as the weights show.", section=_SAMPLING
+    )
+    replicate_scale: float | None = option(
+        None, "The multiplier of the replicates' sum of squares, in place of a type.", 1e-6, 1000, section=_SAMPLING
+    )
+    fay: float | None = option(
+        None, "Fay's factor of the replicate weights. Default: read from them.", 0, 0.99, section=_SAMPLING
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,14 +198,21 @@ class Settings(FlagSettings, DataSettings):
     """The settings of a DIF analysis."""
 
     method: tuple[Any, ...] = option(
-        (), "NAME or NAME:option=value,... The first decides; the rest are checks. Default: latent, mh.", shown="NAME"
+        (),
+        "NAME or NAME:option=value,... The first decides; the rest are checks. Default: latent, mh.",
+        shown="NAME",
+        section=_ANALYSIS,
     )
-    anchor: tuple[str, ...] = option((), "Items known to be fair. Default: found from the data.", shown="ITEMS")
-    title: str = option("Item fairness review", "The report's heading.", shown="TEXT")
-    cut_score: float | None = option(None, "The lowest passing total, for the effect on pass rates.")
-    item_text: Any = option(None, "A table with columns item and text, for the report.", shown="FILE")
+    anchor: tuple[str, ...] = option(
+        (), "Items known to be fair. Default: found from the data.", shown="ITEMS", section=_ANALYSIS
+    )
+    title: str = option("Item fairness review", "The report's heading.", shown="TEXT", section=_REPORT)
+    cut_score: float | None = option(None, "The lowest passing total, for the effect on pass rates.", section=_REPORT)
+    item_text: Any = option(None, "A table with columns item and text, for the report.", shown="FILE", section=_REPORT)
     wording: Literal["ability", "trait"] | None = option(
-        None, "Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating."
+        None,
+        "Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating.",
+        section=_REPORT,
     )
 
 
@@ -107,10 +221,13 @@ class FitSettings(DataSettings):
     """The settings of an item response model."""
 
     model: tuple[str, ...] = option(
-        (), "rasch, 1pl, 2pl, 3pl, graded or gpcm; MODEL=ITEMS for some items. Default: 2pl, graded.", shown="MODEL"
+        (),
+        "rasch, 1pl, 2pl, 3pl, graded or gpcm; MODEL=ITEMS for some items. Default: 2pl, graded.",
+        shown="MODEL",
+        section=_MODEL,
     )
-    free: tuple[str, ...] = option((), "Items whose parameters may differ by group.", shown="ITEMS")
-    scores: bool = option(False, "Also write each person's EAP, MAP and WLE score.")
+    free: tuple[str, ...] = option((), "Items whose parameters may differ by group.", shown="ITEMS", section=_MODEL)
+    scores: bool = option(False, "Also write each person's EAP, MAP and WLE score.", section=_MODEL)
     jobs: int | None = jobs_option()
 
 
@@ -143,7 +260,10 @@ def load(kind: type[Loaded], config: str | os.PathLike[str] | None, given: Mappi
     if "no_purify" in stored:
         stored["purify"] = stored.pop("no_purify") is not True
     for key in FILE_KEYS:
-        if isinstance(stored.get(key), str):
-            stored[key] = str(Path(config).parent / stored[key])
+        if isinstance(name := stored.get(key), str):
+            beside = Path(config).parent / name
+            # A key may be the options themselves.
+            if key != "key" or beside.suffix or os.path.lexists(beside):
+                stored[key] = str(beside)
     kind.from_mapping(stored, str(config))
     return kind.from_mapping(stored | {key: value for key, value in given.items() if value is not None}, place)

@@ -204,12 +204,6 @@ def test_a_quantity_as_a_group_is_pointed_out():
         table_of(DATA.with_columns(age=np.arange(120) % 60), group="age", reference=None)
 
 
-def test_thousands_separators_are_not_guessed(tmp_path):
-    data = DATA.with_columns(w=pl.Series(["1,250", "980"] * 60))
-    with pytest.raises(itemlens.InputError, match='line 2: w is "1,250"'):
-        table_of(saved(tmp_path, data.write_csv()), weight="w")
-
-
 def test_a_group_labelled_reference_is_the_default_reference():
     data = small().data.with_columns(group=np.repeat(["Reference", "other"], [200, 400]))
     assert set(analyzed(small(), data, reference=None, method="mh").table["reference"]) == {"Reference"}

@@ -1,5 +1,7 @@
 """Small faults in a file that would each, unseen, turn into large DIF."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,7 +20,8 @@ def changed(data, name, rows, value):
 
 def scored_wrong(sample, data, **settings):
     notes = itemlens.check(data, **sample.settings | settings, key=dict.fromkeys(sample.settings["items"], "1")).notes
-    return sum(int(note.split()[0].replace(",", "")) for note in notes if "scored wrong" in note)
+    counts = re.findall(r"([0-9,]+) answers? [a-z ]+, and scored wrong", " ".join(notes))
+    return sum(int(count.replace(",", "")) for count in counts)
 
 
 @pytest.mark.parametrize("booklet", ["booklet", None])
@@ -60,7 +63,7 @@ def test_item_that_a_group_of_any_variable_never_got(groups):
 @pytest.mark.parametrize("code", [999, -9])
 def test_codes_in_a_quantity(role, code):
     data = changed(small().data.with_columns(age=pl.int_range(600) % 60 + 18), "age", [3, 4], code)
-    with pytest.raises(itemlens.InputError, match=f"row 4: age is {code} .* --missing 'age={code}'"):
+    with pytest.raises(itemlens.InputError, match=f"row 4: age is {code} .* --missing age={code}"):
         itemlens.check(data, **small().settings, **{role: "age"})
     assert itemlens.check(data, **small().settings, **{role: "age"}, missing=f"age={code}").people >= 598
 
@@ -70,7 +73,8 @@ def test_a_lone_outlier_does_not_set_the_slope():
     top = sample.data["quantity"].arg_max()
     result = analyzed(sample, changed(sample.data, "quantity", top, 1234.5))
     close(result.table["effect"], analyzed(sample).table["effect"], 0.05)
-    assert "1234.5, far from the rest" in " ".join(result.notes)
+    assert "1 value far from the rest" in " ".join(result.notes)
+    assert "1234" not in " ".join(result.notes)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ class Row:
     effective_people: float = 0
     """In the smaller group, allowing for unequal weights."""
     too_few: bool = False
+    too_few_clusters: bool = False
     referred_with: str | None = None
     """The testlet with which the item goes to review, whatever its own size."""
 
@@ -112,7 +113,10 @@ def _decide(row: Row) -> None:
         row.higher_for = row.focal if row.effect > 0 else row.reference
     row.pattern = (row.pattern or "uniform") if row.flagged else None
     reach = max(abs(row.ci_low or 0), abs(row.ci_high or 0))
-    if row.too_few:
+    if row.too_few_clusters:
+        row.decision = INCONCLUSIVE
+        row.size = None
+    elif row.too_few:
         row.decision = INCONCLUSIVE
         fewest = min(row.n_reference, row.n_focal)
         is_weighted = row.effective_people < fewest - 0.5

@@ -133,15 +133,6 @@ def _variable_review(variable: VariableOutcome) -> VariableReview:
     )
 
 
-def _standard_errors(responses: Responses, settings: Settings) -> str | None:
-    design = responses.design
-    if design is None:
-        return None
-    if design.replicates is not None:
-        return f"{design.replicates.shape[1]} {'jackknife' if settings.jk_zone else 'balanced'} replicates"
-    return f"linearisation over the clusters in {settings.cluster}" if settings.cluster else "linearisation"
-
-
 def data_facts(responses: Responses, settings: Settings) -> DataFacts:
     return DataFacts(
         responses.people,
@@ -151,7 +142,7 @@ def data_facts(responses: Responses, settings: Settings) -> DataFacts:
         has_booklets=responses.forms is not None,
         covariates=() if responses.covariates is None else tuple(dict.fromkeys(responses.covariates.sources)),
         is_weighted=bool(settings.weight),
-        standard_errors=_standard_errors(responses, settings),
+        standard_errors=responses.design.source if responses.design else None,
         notes=responses.notes,
         item_texts=dict(responses.item_texts),
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from itemlens.analysis.dtf_model import ModelCosts
 from itemlens.analysis.dtf_table import table_cost
+from itemlens.analysis.few_clusters import too_few_clusters
 from itemlens.analysis.intervals import Interval
 from itemlens.analysis.outcomes import VariableOutcome
 from itemlens.analysis.pass_rates import PassMark, PassRate
@@ -43,6 +44,8 @@ def _why_not(variable: VariableOutcome, view: ScaleView, focal: int) -> str | No
     responses = view.responses
     if not any(row.testable for row in variable.deciding.rows):
         return variable.deciding.failure or "No item could be tested."
+    if reason := too_few_clusters(responses, (0, focal)):
+        return reason
     people = (responses.grouping.sizes * responses.effective_shares)[[0, focal]]
     return "There are too few people." if people.min() < view.method.fewest_people - 1e-6 else None
 

@@ -6,14 +6,15 @@ from typing import Any, get_args
 
 import numpy as np
 
+from itemlens.analysis.screening import Screening, screen
 from itemlens.data.evidence import Table, stacked
-from itemlens.data.responses import Responses
+from itemlens.data.responses import FEWEST_TO_SHOW, Grouping, Responses
 from itemlens.engines.arrays import Array, assembled
 from itemlens.engines.irt.fit_indices import FitIndices, fit_indices
 from itemlens.engines.irt.items import Role
 from itemlens.engines.irt.maximise import Fit
 from itemlens.engines.irt.scores import Scores, eap, map_scores, wle
-from itemlens.errors import FitError, InputError, listing, quoted
+from itemlens.errors import FitError, InputError, counted, listing, quoted
 from itemlens.io.read import item_names
 from itemlens.models.booklets import model_notes
 from itemlens.models.fitted import FittedModel
@@ -30,7 +31,8 @@ _MODELS = get_args(BinaryModel) + get_args(OrderedModel)
 class Calibration:
     whole: Responses
     responses: Responses
-    """Those of the items that vary."""
+    """Those of the items that passed the screening."""
+    screening: Screening
     settings: FitSettings
     spec: ModelSpec
     is_rasch: bool
@@ -95,7 +97,9 @@ class Calibration:
             table["note"] = np.where(unseen, f"Nobody in {label} answered this item.", notes)
             tables.append({name: np.asarray(column)[is_untied | (group == 0)] for name, column in table.items()})
         if left_out := [name for name in self.whole.items if name not in responses.items]:
-            tables.append({"item": left_out, "note": ["Not fitted: its answers do not vary."] * len(left_out)})
+            tables.append(
+                {"item": left_out, "note": [f"Not fitted. {self.screening.reasons[name]}" for name in left_out]}
+            )
         table = stacked(tables)
         place = {name: position for position, name in enumerate(self.whole.items)}
         order = np.argsort([place[name] for name in table["item"]], kind="stable")
@@ -188,22 +192,21 @@ class Calibration:
 
     @cached_property
     def scores(self) -> Table:
-        assert self.responses.rows is not None
-        table: Table = {"row": self.responses.rows + 1}
+        """A row for each row of the input."""
+        person = self.responses.person_of_row()
+        table: Table = {"row": np.arange(len(person)) + 1}
+        if self.responses.ids is not None:
+            table["id"] = [None if at < 0 else self.responses.ids[at] for at in person.tolist()]
         for name, scores in (("eap", self.eap), ("map", map_scores(self.fit)), ("wle", wle(self.fit))):
             for k, factor in enumerate(self.responses.factors):
                 column = name if len(self.responses.factors) == 1 else f"{name}_{factor}"
-                table |= {
-                    column: scores.estimate[:, k] * self.unit[k],
-                    f"{column}_se": scores.se[:, k] * abs(self.unit[k]),
-                }
+                table[column] = np.append(scores.estimate[:, k] * self.unit[k], np.nan)[person]
+                table[f"{column}_se"] = np.append(scores.se[:, k] * abs(self.unit[k]), np.nan)[person]
         return table
 
     @property
     def notes(self) -> list[str]:
-        notes = [*self.whole.notes, *model_notes(self.responses)]
-        if constant := [name for name in self.whole.items if name not in self.responses.items]:
-            notes.append(f"Not fitted, because their answers do not vary: {listing(constant)}.")
+        notes = [*self.whole.notes, *self.screening.notes, *model_notes(self.responses)]
         if not self.fit.converged:
             notes.append(f"The fit did not converge in {self.fit.steps} steps. Do not rely on these estimates.")
         if (runaway := self.fitted.runaway_items).any():
@@ -247,6 +250,25 @@ def _spec(responses: Responses, whole: Responses, models: tuple[str, ...]) -> tu
     return replace(spec, families=tuple(families), covariates="linear"), binary == "rasch"
 
 
+def _without_small_groups(whole: Responses) -> Responses:
+    """A group's mean ability, or its own parameters, would show the answers of so few people."""
+    grouping = whole.grouping
+    is_shown = grouping.sizes >= FEWEST_TO_SHOW
+    if is_shown.all():
+        return whole
+    if not is_shown.any():
+        raise InputError(f"No group of {grouping.name} has {FEWEST_TO_SHOW} people. Merge them, or leave out --group.")
+    note = (
+        f"{grouping.name}: {counted(grouping.sizes[~is_shown].sum(), 'person', 'people')} in "
+        f"{counted((~is_shown).sum(), 'group')} of fewer than {FEWEST_TO_SHOW} left out, so that nobody's answers show."
+    )
+    renumbered = np.append(np.where(is_shown, np.cumsum(is_shown) - 1, -1), -1)[grouping.codes]
+    labels = tuple(label for label, shown in zip(grouping.labels, is_shown, strict=True) if shown)
+    notes = [own for own in whole.notes if not (own.startswith(f"{grouping.name}: ") and " is a group of " in own)]
+    kept = replace(whole.grouped_by(Grouping(grouping.name, labels, renumbered)), notes=(*notes, note))
+    return kept if len(labels) > 1 else replace(kept, groupings=())
+
+
 def calibrate(whole: Responses, settings: FitSettings) -> Calibration:
     if len(whole.groupings) > 1 or (whole.groupings and whole.grouping.values is not None):
         raise InputError("fit takes one --group of labels. Cross two as 'a*b', and give quantities as --covariates.")
@@ -254,18 +276,24 @@ def calibrate(whole: Responses, settings: FitSettings) -> Calibration:
         raise InputError("fit estimates ability. Leave out --ability, or give that column as --covariates.")
     if settings.free and not whole.groupings:
         raise InputError("--free lets items differ between groups. Name the groups with --group.")
-    grouped = whole.grouped_by(whole.grouping) if whole.groupings else whole
-    varying = grouped.answers.categories > 1
-    responses = grouped.select(varying)
+    if whole.groupings:
+        whole = _without_small_groups(whole.grouped_by(whole.grouping))
+    screening = screen(whole, to_compare=False)
+    if not screening.usable.any():
+        raise InputError("No item's answers vary, so there is nothing to fit. Check --items.")
+    responses = whole.select(screening.usable)
     spec, is_rasch = _spec(responses, whole, settings.model)
-    untied = item_names(whole).mask(settings.free, "--free")[varying]
+    untied = item_names(whole).mask(settings.free, "--free")[screening.usable]
     if untied.all() and len(untied):
         raise InputError(
             "--free names every item, which leaves nothing to put the groups on one scale. Tie at least one."
         )
-    free = untied & (responses.comparable if responses.groupings else np.zeros((0, len(untied)), bool))
+    free = np.zeros((0, len(untied)), bool)
+    if responses.groupings:
+        is_shown = responses.answered >= FEWEST_TO_SHOW
+        free = untied & responses.comparable & is_shown[1:] & is_shown[0]
     try:
         fitted = replace(Store().fit(responses, spec, free), most_items_in_full=_MOST_ITEMS_IN_FULL)
     except FitError as error:
         raise InputError(f"{error} Check --items.") from None
-    return Calibration(whole, responses, settings, spec, is_rasch, fitted)
+    return Calibration(whole, responses, screening, settings, spec, is_rasch, fitted)

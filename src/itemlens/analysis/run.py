@@ -9,6 +9,7 @@ import numpy as np
 from itemlens.analysis.anchors import Anchors, search
 from itemlens.analysis.choosing import DEFAULTS, choose, parse_methods
 from itemlens.analysis.decisions import Row, decide, fill
+from itemlens.analysis.few_clusters import allow_for_few_clusters
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.recognition import with_recognised_scales
 from itemlens.analysis.screening import Screening, screen, why_not_comparable
@@ -130,6 +131,9 @@ class _Task:
                 row.note = "The method gave no result for this item."
             row.add_note(absent.get(row.item))
             row.add_note(screening.remarks.get(row.item))
+        allow_for_few_clusters(
+            tested, responses, range(len(grouping.labels)) if comparison is None else (0, comparison + 1)
+        )
         return rows
 
 

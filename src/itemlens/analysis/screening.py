@@ -66,18 +66,37 @@ def _against_the_rest(responses: Responses) -> Array:
     return against
 
 
-def screen(responses: Responses) -> Screening:
-    names, usable = responses.items, np.array(responses.comparable.any(axis=0))
-    reasons = {names[item]: why_not_comparable(responses, None, int(item)) for item in np.flatnonzero(~usable)}
-    remarks, notes = {}, []
+def _without_information(responses: Responses, to_compare: bool) -> dict[str, str]:
+    """By item, why it cannot be compared between the groups or, if it need not be, why it cannot be modelled."""
+    if to_compare:
+        unusable = np.flatnonzero(~responses.comparable.any(axis=0))
+        return {responses.items[item]: why_not_comparable(responses, None, int(item)) for item in unusable}
+    chosen = responses.answers.by_item(responses.answers.cell_counts > 0)
+    return {
+        name: "Everyone gave the same answer." if count else "Nobody answered this item."
+        for name, count in zip(responses.items, chosen, strict=True)
+        if count < 2
+    }
+
+
+def screen(responses: Responses, to_compare: bool = True) -> Screening:
+    """The same for every command. Unless groups are to be compared, an item that only one of them saw is usable."""
+    names = responses.items
+    reasons = _without_information(responses, to_compare)
+    usable = np.array([name not in reasons for name in names])
+    remarks = {}
+    notes = []
+    if reasons:
+        verdict = (
+            "Not testable, and left out of the matching" if to_compare else "Left out, since the answers do not vary"
+        )
+        notes.append(f"{verdict}: {listing(reasons)}.")
     for copy, original in _copies(responses).items():
         if usable[copy]:
             usable[copy] = False
             reasons[names[copy]] = f"A copy of {names[original]}; see that item."
             remarks[names[original]] = f"{names[copy]} is a copy of this item."
             notes.append(f"{names[copy]} is a copy of {names[original]}, and is not counted twice.")
-    if untestable := [name for name in reasons if not reasons[name].startswith("A copy")]:
-        notes.append(f"Not testable, and left out of the matching: {listing(untestable)}.")
     against = np.zeros(len(names), bool)
     if usable.sum() > 2:
         against[usable] = _against_the_rest(responses.select(usable))
@@ -89,3 +108,11 @@ def screen(responses: Responses) -> Screening:
             f"Running against the rest of the test, and not flipped: {listed}. Check the key, or use --reverse."
         )
     return Screening(usable, reasons, remarks, against, tuple(notes))
+
+
+def screening_notes(responses: Responses) -> list[str]:
+    """What `analyze` would say of the items, for each grouping variable or for everyone."""
+    screenings = [screen(responses.grouped_by(grouping)) for grouping in responses.groupings]
+    return list(
+        dict.fromkeys(note for own in screenings or [screen(responses, to_compare=False)] for note in own.notes)
+    )

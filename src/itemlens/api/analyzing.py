@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal
 from itemlens.analysis.choosing import parse_methods
 from itemlens.analysis.describing import describe
 from itemlens.analysis.run import analyse
+from itemlens.analysis.screening import screening_notes
 from itemlens.api.common import is_pandas, plain_text, working
 from itemlens.api.rereading import Inputs
 from itemlens.api.result import Contents, Result
 from itemlens.data.responses import Responses
 from itemlens.errors import InputError, listing
 from itemlens.forks import with_polars
+from itemlens.io.keys import by_item
 from itemlens.io.names import Names
 from itemlens.io.read import read
-from itemlens.io.scoring import by_item
 from itemlens.output import AnyPath
 from itemlens.report.provenance import Provenance, Source, record
 from itemlens.settings import Settings, load
@@ -61,28 +62,43 @@ def analyze(
     *,
     continuous: Specs = None,
     reference: Values = None,
-    missing: Values = None,
-    levels: Values = None,
-    reverse: Specs = None,
+    id: str | None = None,
+    time: str | None = None,
+    covariates: Specs = None,
+    categorical: Specs = None,
+    ability: str | None = None,
+    keep_na: bool | None = None,
     key: Any = None,
+    levels: Values = None,
+    recode: Named = None,
+    reverse: Specs = None,
+    missing: Values = None,
+    not_administered: Values = None,
+    not_reached_code: Values = None,
     omitted: Literal["wrong", "missing"] | None = None,
     not_reached: Literal["wrong", "missing"] | None = None,
-    long: Specs = None,
     booklet: str | None = None,
+    item_info: Any = None,
+    factors: Named = None,
+    testlets: Named = None,
+    long: Specs = None,
+    people: Any = None,
+    count: str | None = None,
+    split: Specs = None,
+    layout: str | None = None,
+    no_header: bool | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     weight: str | None = None,
     cluster: str | None = None,
+    strata: str | None = None,
     jk_zone: str | None = None,
     jk_rep: str | None = None,
     replicate_weights: Specs = None,
+    replicate_type: Literal["brr", "fay", "jk1", "jk2", "sdr", "bootstrap"] | None = None,
+    replicate_scale: float | None = None,
     fay: float | None = None,
-    covariates: Specs = None,
-    ability: str | None = None,
-    factors: Named = None,
-    testlets: Named = None,
-    item_info: Any = None,
-    keep_na: bool | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
     seed: int | None = None,
     jobs: int | None = None,
     purify: bool | None = None,
@@ -102,32 +118,49 @@ def analyze(
 
     Args:
         data: A path, or a pandas or polars frame, with a row for each person.
-        items: Item columns: names, globs or ranges, such as 'Item*', R1:R29 or a,b,c. Default: all others.
-        group: A grouping column, or a list of them. 'a*b' crosses two.
+        items: Item columns: names, globs, ranges or positions, as in 'Item*', R1:R29 or 6,8; '!total' leaves one out.
+            Default: all others.
+        group: A grouping column; a list for several. 'a*b' crosses two.
         continuous: Grouping columns that are quantities, such as age.
         reference: LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.
-        missing: Codes that mean no answer, such as 9; COLUMN=CODE for any one column.
-        levels: The valid answers from lowest to highest: never,sometimes,often.
+        id: Who each row is. Outputs about people carry it.
+        time: The occasion, where the same people answered several times. It is a grouping variable.
+        covariates: Confounders, numeric or categorical.
+        categorical: Covariates whose numbers are labels.
+        ability: A known or external ability to match on.
+        keep_na: Keep NA (Namibia), and value labels such as Refused, as groups.
+        key: The right options: a table with columns item and key, one row, a string such as DBAC, or first-row.
+        levels: The valid answers from lowest to highest: never,sometimes,often; ITEMS=LIST for some items.
+        recode: What some codes are worth, as in 10:19=1; a list or a dict for several. ITEMS=CODES=SCORE for some
+            items.
         reverse: Items to score in reverse.
-        key: A table with columns item and key, to score raw answers.
+        missing: Codes for an omitted answer, such as 8,9; COLUMNS=CODES for some items or any other column.
+        not_administered: Codes for an item that was not given; 'blank' for empty cells.
+        not_reached_code: Codes for an item that was not reached.
         omitted: A skipped item. Default: wrong with a key, otherwise missing.
         not_reached: Blanks at the end of a person's test. Default: as `omitted`.
-        long: For one answer a row, the person, item and response columns.
         booklet: The test form. Default: read from the missing answers.
-        weight: Sampling weight.
-        cluster: School or site in a cluster sample.
-        jk_zone: Jackknife zone.
-        jk_rep: Half of the jackknife zone, 0 or 1.
-        replicate_weights: Balanced replicate weights, such as 'W_FSTR*'.
-        fay: Fay's factor of the replicate weights. Default: read from them.
-        covariates: Confounders, numeric or categorical.
-        ability: A known or external ability to match on.
+        item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
         factors: A dimension and its items, such as 'A=A1:A5'; a list or a dict for several.
         testlets: Items that share a passage or a task; a list or a dict for several. Default: found from the data.
-        item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
-        keep_na: Keep NA as a group label (Namibia) instead of a missing value.
-        sheet: The worksheet. Default: the one that holds the named columns.
+        long: For one answer a row, the person, item and response columns.
+        people: A second table with a row for each person, joined by `id`.
+        count: How many people each row stands for.
+        split: A column of answer strings. Each character becomes an item.
+        layout: The fields of a fixed-width file, as in 'id=1-5,g=6,q=8-17/1', which makes q1 to q10.
+        no_header: The first row is data. Columns are then named by position, from 1.
+        skip_rows: Rows at the top of the file that hold no answers.
+        sheet: The worksheet, or the file in a zip archive. Default: the one that holds the named columns.
         encoding: Of a text file. Default: UTF-8, UTF-16 or Windows-1252.
+        weight: Sampling weight.
+        cluster: School or site in a cluster sample.
+        strata: The stratum within which clusters, or people, were drawn.
+        jk_zone: Jackknife zone.
+        jk_rep: Half of the jackknife zone, 0 or 1.
+        replicate_weights: Replicate weights, such as 'W_FSTR*'.
+        replicate_type: How the replicates were made. Default: as the weights show.
+        replicate_scale: The multiplier of the replicates' sum of squares, in place of a type.
+        fay: Fay's factor of the replicate weights. Default: read from them.
         seed: Seed for everything random. Default: 2027.
         jobs: Cores to use. Results never depend on it. Default: all.
         purify: Find anchors from the data, or match on all items. Default: True.
@@ -170,7 +203,7 @@ class Checked:
 
     @property
     def notes(self) -> list[str]:
-        return list(self._responses.notes)
+        return [*self._responses.notes, *screening_notes(self._responses)]
 
     def __rich__(self) -> Any:
         from itemlens.report.terminal import reading_summary
@@ -188,28 +221,43 @@ def check(
     *,
     continuous: Specs = None,
     reference: Values = None,
-    missing: Values = None,
-    levels: Values = None,
-    reverse: Specs = None,
+    id: str | None = None,
+    time: str | None = None,
+    covariates: Specs = None,
+    categorical: Specs = None,
+    ability: str | None = None,
+    keep_na: bool | None = None,
     key: Any = None,
+    levels: Values = None,
+    recode: Named = None,
+    reverse: Specs = None,
+    missing: Values = None,
+    not_administered: Values = None,
+    not_reached_code: Values = None,
     omitted: Literal["wrong", "missing"] | None = None,
     not_reached: Literal["wrong", "missing"] | None = None,
-    long: Specs = None,
     booklet: str | None = None,
+    item_info: Any = None,
+    factors: Named = None,
+    testlets: Named = None,
+    long: Specs = None,
+    people: Any = None,
+    count: str | None = None,
+    split: Specs = None,
+    layout: str | None = None,
+    no_header: bool | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     weight: str | None = None,
     cluster: str | None = None,
+    strata: str | None = None,
     jk_zone: str | None = None,
     jk_rep: str | None = None,
     replicate_weights: Specs = None,
+    replicate_type: Literal["brr", "fay", "jk1", "jk2", "sdr", "bootstrap"] | None = None,
+    replicate_scale: float | None = None,
     fay: float | None = None,
-    covariates: Specs = None,
-    ability: str | None = None,
-    factors: Named = None,
-    testlets: Named = None,
-    item_info: Any = None,
-    keep_na: bool | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
     config: AnyPath | None = None,
     progress: bool | None = None,
     **analysis: Any,
@@ -218,32 +266,49 @@ def check(
 
     Args:
         data: A path, or a pandas or polars frame, with a row for each person.
-        items: Item columns: names, globs or ranges, such as 'Item*', R1:R29 or a,b,c. Default: all others.
-        group: A grouping column, or a list of them. 'a*b' crosses two.
+        items: Item columns: names, globs, ranges or positions, as in 'Item*', R1:R29 or 6,8; '!total' leaves one out.
+            Default: all others.
+        group: A grouping column; a list for several. 'a*b' crosses two.
         continuous: Grouping columns that are quantities, such as age.
         reference: LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.
-        missing: Codes that mean no answer, such as 9; COLUMN=CODE for any one column.
-        levels: The valid answers from lowest to highest: never,sometimes,often.
+        id: Who each row is. Outputs about people carry it.
+        time: The occasion, where the same people answered several times. It is a grouping variable.
+        covariates: Confounders, numeric or categorical.
+        categorical: Covariates whose numbers are labels.
+        ability: A known or external ability to match on.
+        keep_na: Keep NA (Namibia), and value labels such as Refused, as groups.
+        key: The right options: a table with columns item and key, one row, a string such as DBAC, or first-row.
+        levels: The valid answers from lowest to highest: never,sometimes,often; ITEMS=LIST for some items.
+        recode: What some codes are worth, as in 10:19=1; a list or a dict for several. ITEMS=CODES=SCORE for some
+            items.
         reverse: Items to score in reverse.
-        key: A table with columns item and key, to score raw answers.
+        missing: Codes for an omitted answer, such as 8,9; COLUMNS=CODES for some items or any other column.
+        not_administered: Codes for an item that was not given; 'blank' for empty cells.
+        not_reached_code: Codes for an item that was not reached.
         omitted: A skipped item. Default: wrong with a key, otherwise missing.
         not_reached: Blanks at the end of a person's test. Default: as `omitted`.
-        long: For one answer a row, the person, item and response columns.
         booklet: The test form. Default: read from the missing answers.
-        weight: Sampling weight.
-        cluster: School or site in a cluster sample.
-        jk_zone: Jackknife zone.
-        jk_rep: Half of the jackknife zone, 0 or 1.
-        replicate_weights: Balanced replicate weights, such as 'W_FSTR*'.
-        fay: Fay's factor of the replicate weights. Default: read from them.
-        covariates: Confounders, numeric or categorical.
-        ability: A known or external ability to match on.
+        item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
         factors: A dimension and its items, such as 'A=A1:A5'; a list or a dict for several.
         testlets: Items that share a passage or a task; a list or a dict for several. Default: found from the data.
-        item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
-        keep_na: Keep NA as a group label (Namibia) instead of a missing value.
-        sheet: The worksheet. Default: the one that holds the named columns.
+        long: For one answer a row, the person, item and response columns.
+        people: A second table with a row for each person, joined by `id`.
+        count: How many people each row stands for.
+        split: A column of answer strings. Each character becomes an item.
+        layout: The fields of a fixed-width file, as in 'id=1-5,g=6,q=8-17/1', which makes q1 to q10.
+        no_header: The first row is data. Columns are then named by position, from 1.
+        skip_rows: Rows at the top of the file that hold no answers.
+        sheet: The worksheet, or the file in a zip archive. Default: the one that holds the named columns.
         encoding: Of a text file. Default: UTF-8, UTF-16 or Windows-1252.
+        weight: Sampling weight.
+        cluster: School or site in a cluster sample.
+        strata: The stratum within which clusters, or people, were drawn.
+        jk_zone: Jackknife zone.
+        jk_rep: Half of the jackknife zone, 0 or 1.
+        replicate_weights: Replicate weights, such as 'W_FSTR*'.
+        replicate_type: How the replicates were made. Default: as the weights show.
+        replicate_scale: The multiplier of the replicates' sum of squares, in place of a type.
+        fay: Fay's factor of the replicate weights. Default: read from them.
         config: A TOML file of these settings, which keywords override.
         progress: Show the progress of a long run. Default: in a terminal or notebook.
         **analysis: The other keywords of `analyze`, so that one set of keywords serves both.

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import itemlens
-from itemlens.cli.flags import flags_of, given
+from itemlens.cli.flags import GroupedCommand, flags_of, given
 from itemlens.settings import DataSettings, FitSettings, PowerSettings, RescoreSettings, RunSettings, Settings
 from itemlens.simulation.designs import DESIGNS, Standard
 
@@ -52,6 +52,9 @@ def cli() -> None:
     """
 
 
+cli.command_class = GroupedCommand
+
+
 @flags_of(Settings)
 @cli.command()
 @click.argument("file")
@@ -60,7 +63,7 @@ def cli() -> None:
 def analyze(file: str, out: str | None, **settings: Any) -> None:
     """Test every item for DIF, and write a report.
 
-    FILE is CSV, TSV, Excel, Parquet, SPSS, Stata or SAS, with a row for each person.
+    FILE is text (CSV or fixed width), Excel, Parquet, SPSS, Stata or SAS, with a row for each person.
     """
     _check_out(out, "analyze", "items.csv", "impact.csv", "results.xlsx", "result.json")
     _finish(itemlens.analyze(file, progress=True, **given(settings)), out)

@@ -8,22 +8,44 @@ from typing import Any, Literal
 import click
 
 from itemlens.options import Options
+from itemlens.settings import SECTIONS
+
+
+class _Flag(click.Option):
+    def __init__(self, declaration: str, section: str, **attributes: Any) -> None:
+        super().__init__([declaration], **attributes)
+        self.section = section
+
+
+class GroupedCommand(click.Command):
+    """Lists its flags by purpose."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {name: [] for name in ("Options", *SECTIONS)}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections[getattr(parameter, "section", "") or "Options"].append(record)
+        for name, records in sections.items():
+            if records:
+                with formatter.section(name):
+                    formatter.write_dl(records)
 
 
 def _option(field: dataclasses.Field[Any]) -> click.Option:
     kind = field.type
-    flag, about = field.name.replace("_", "-"), field.metadata["about"]
+    flag = field.name.replace("_", "-")
+    about = field.metadata["about"]
+    section = field.metadata["section"]
     if kind is bool:
-        return click.Option(
-            [f"--{flag}/--no-{flag}" if field.default else f"--{flag}"], is_flag=True, default=None, help=about
-        )
+        declaration = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
+        return _Flag(declaration, section, is_flag=True, default=None, help=about)
     if field.default not in (None, ()):
         about += f" Default: {field.default}."
     inner = next((own for own in typing.get_args(kind) if typing.get_origin(own) is Literal), kind)
     choices = typing.get_args(inner) if typing.get_origin(inner) is Literal else ()
     # Values stay text here; the options class converts them, and words the errors, for the library too.
     metavar = field.metadata["shown"] or (f"[{'|'.join(choices)}]" if choices else "NUMBER")
-    return click.Option([f"--{flag}"], multiple=typing.get_origin(kind) is tuple, metavar=metavar, help=about)
+    return _Flag(f"--{flag}", section, multiple=typing.get_origin(kind) is tuple, metavar=metavar, help=about)
 
 
 def flags_of(*kinds: type[Options], without: Iterable[str] = ()) -> Callable[[click.Command], click.Command]:

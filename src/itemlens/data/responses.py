@@ -128,6 +128,10 @@ class Responses:
     reversed_items: frozenset[str] = frozenset()
     ids: Array | None = None
     """(people,) text, from --id or the person column of a long table."""
+    unbinned: Array | None = None
+    """(people, items) what each answer is worth beyond its category, where ratings were binned."""
+    standing_rows: Array | None = None
+    """For each row of the input, the row that stands for its person: itself, but in a long table their first."""
     item_texts: Mapping[str, str] = field(default_factory=dict)
     """By item, for those that have one."""
     item_features: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -166,8 +170,17 @@ class Responses:
 
     def totals(self) -> Array:
         """(people,) the sum of each person's scores in the user's own points. A missing answer adds nothing."""
-        # Rounded, so that thirds of a point reach a whole cut score.
-        return self.answers.person_sums(self.worth.astype(float)).round(9)
+        totals = self.answers.person_sums(self.worth.astype(float))
+        if self.unbinned is not None:
+            totals += self.unbinned.sum(axis=1)
+        return totals.round(6)  # so that thirds of a point reach a whole cut score
+
+    def person_of_row(self) -> Array:
+        """For each row of the input, its position among these people; -1 where it was left out."""
+        assert self.rows is not None and self.standing_rows is not None
+        person = np.full(len(self.standing_rows) + 1, -1)
+        person[self.rows] = np.arange(self.people)
+        return person[self.standing_rows]
 
     @cached_property
     def group_counts(self) -> Array:
@@ -186,6 +199,16 @@ class Responses:
             return np.ones(len(self.grouping.labels))
         sums, squares = (np.bincount(self.grouping.codes, self.weights**power) for power in (1, 2))
         return sums**2 / squares / self.grouping.sizes
+
+    @cached_property
+    def group_clusters(self) -> Array:
+        """(labels,) the effective number of clusters that each group comes from; infinite without clusters."""
+        labels = len(self.grouping.labels)
+        return (
+            np.full(labels, np.inf)
+            if self.design is None
+            else self.design.clusters_by_group(self.grouping.codes, labels)
+        )
 
     @cached_property
     def comparable(self) -> Array:
@@ -209,6 +232,7 @@ class Responses:
             choices=self.choices and replace(self.choices, answers=self.choices.answers.take(rows)),
             rows=None if self.rows is None else self.rows[rows],
             ids=None if self.ids is None else self.ids[rows],
+            unbinned=None if self.unbinned is None else self.unbinned[rows],
         )
 
     def select(self, kept: Array) -> "Responses":
@@ -225,6 +249,7 @@ class Responses:
             testlets=tuple(testlet for testlet in narrowed if len(testlet.items) > 1),
             answers=self.answers.select(kept),
             lowest=self.lowest[kept],
+            unbinned=None if self.unbinned is None else self.unbinned[:, kept],
             loads=self.loads[kept][:, measured],
             factors=tuple(name for name, keep in zip(self.factors, measured, strict=True) if keep),
             forms=self.forms and replace(self.forms, items=self.forms.items[:, kept]),

@@ -1,4 +1,4 @@
-"""Sampling designs: weights, clusters and replicate weights, and the variances that they imply."""
+"""Sampling designs: weights, clusters, strata and replicate weights, and the variances that they imply."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,7 +7,42 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, dense, spread_over
+from itemlens.engines.arrays import Array, Matrix, dense, divide, spread_over, starts
+
+FEWEST_CLUSTERS = 4
+"""With fewer, a standard error is itself too unsure to be of use."""
+
+
+def stratum_contrasts(strata: Array) -> sparse.csr_array:
+    """(clusters, contrasts) C such that, for the clusters' totals t, the sum of squares of C.T @ t is
+
+        sum over strata of n / (n - 1) * sum (t - mean t)^2.
+
+    Each stratum is halved again and again, and a contrast compares two halves (the Haar basis). A cluster is then in
+    about log2(n) contrasts, where subtracting the mean would put it in n. A stratum of one keeps its own total.
+    """
+    order = np.argsort(strata, kind="stable")
+    sizes = np.unique(strata, return_counts=True)[1]
+    size = np.repeat(sizes, sizes)
+    start = np.repeat(starts(sizes)[:-1], sizes)
+    stop = start + size
+    scale = np.sqrt(size / np.maximum(size - 1, 1))
+    position = np.flatnonzero(size == 1)
+    # A contrast is numbered by the first cluster of its upper half, which no other shares.
+    entries = [(np.ones(len(position)), position, position)]
+    position = np.flatnonzero(size > 1)
+    start, stop = start[position], stop[position]
+    while len(position):
+        middle = (start + stop) // 2
+        is_lower = position < middle
+        own = np.where(is_lower, middle - start, stop - middle)
+        other = stop - start - own
+        values = np.where(is_lower, 1, -1) * np.sqrt(other / (own * (own + other)))
+        entries.append((values * scale[position], position, middle))
+        start, stop = np.where(is_lower, start, middle), np.where(is_lower, middle, stop)
+        position, start, stop = position[own > 1], start[own > 1], stop[own > 1]
+    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+    return sparse.csr_array((values, (order[rows], np.unique(columns, return_inverse=True)[1])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +55,10 @@ class Design:
     """(people, replicates) on the scale of `weights`."""
     replicate_factor: float = 1.0
     """The variance is this times the sum of squared differences between replicate and full-sample estimates."""
+    strata: Array | None = None
+    """(clusters,) the stratum of each cluster of the whole sample. Those that a subsample lacks count as zero."""
+    source: str = "linearisation"
+    """Where the standard errors come from, in words."""
 
     def take(self, rows: Array) -> "Design":
         return replace(
@@ -43,6 +82,8 @@ class Design:
             return np.sqrt(self.replicate_factor) * (self.replicates - self.weights[:, None])
         if self.clusters is None:
             return None
+        if self.strata is not None:
+            return spread_over(self.clusters, self.weights, len(self.strata)) @ stratum_contrasts(self.strata)
         cluster = np.unique(self.clusters, return_inverse=True)[1]
         count = cluster.max() + 1
         return spread_over(cluster, self.weights * np.sqrt(count / max(count - 1, 1)), count)
@@ -51,7 +92,26 @@ class Design:
     def df(self) -> int:
         if self.replicates is not None:
             return max(int((self.replicates != self.weights[:, None]).any(axis=0).sum()) - 1, 1)
+        if self.strata is not None and self.clusters is not None:
+            present = np.unique(self.clusters)
+            return max(len(present) - len(np.unique(self.strata[present])), 1)
         return max((len(self.weights) if self.units is None else self.units.shape[1]) - 1, 1)
+
+    def clusters_by_group(self, groups: Array, count: int) -> Array:
+        """(groups,) Kish's effective number of clusters that hold each group's weight; infinite without clusters.
+
+        Under replicates, a cluster is the people whose weights rise and fall together.
+        """
+        clusters = self.clusters
+        if self.replicates is not None:
+            ratios = self.replicates / self.weights[:, None]
+            moves = np.sign(ratios - 1) * (np.abs(ratios - 1) > np.abs(ratios - 1).max(axis=1, keepdims=True) / 2)
+            clusters = moves @ np.random.default_rng(0).integers(1 << 40, size=moves.shape[1]).astype(float)
+        if clusters is None:
+            return np.full(count, np.inf)
+        cluster = np.unique(clusters, return_inverse=True)[1]
+        totals = sparse.csr_array((self.weights, (groups, cluster)), shape=(count, cluster.max() + 1))
+        return divide(totals.sum(axis=1) ** 2, (totals**2).sum(axis=1))
 
     def unit_matrix(self) -> Matrix:
         return sparse.diags_array(self.weights, format="csr") if self.units is None else self.units

@@ -1,32 +1,44 @@
 """Open a path or a data frame as a `Table`."""
 
+import bz2
+import gzip
+import io
+import lzma
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import polars as pl
 
 from itemlens import limits
-from itemlens.errors import InputError, counted, quoted
-from itemlens.io.names import Names, header_position, tidy
-from itemlens.io.table import Table, as_number, spelled
-from itemlens.io.text import HEADER_WITHIN, read_text
+from itemlens.errors import InputError, listing, quoted
+from itemlens.io.header import Request
+from itemlens.io.names import Names, tidy, typed
+from itemlens.io.table import EVERY_ROW, Table, as_number, of_columns, spelled
+from itemlens.io.text import FORMATS, read_text
+from itemlens.io.workbooks import read_workbook
 from itemlens.options import checked_file
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 _STATISTICAL = {".sav": "read_sav", ".zsav": "read_sav", ".dta": "read_dta", ".sas7bdat": "read_sas7bdat"}
 _STATISTICAL |= {".xpt": "read_xport", ".por": "read_por"}
+_PARQUET = {".parquet", ".pq"}
+_COMPRESSED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_NOT_READ = dict.fromkeys([".rda", ".rdata", ".rds"], "an R data file") | {".json": "JSON", ".jsonl": "JSON"}
+_NOT_READ |= {".pdf": "a PDF", ".docx": "a Word file", ".pkl": "a pickle", ".feather": "a Feather file"}
 _SMALLER = "Keep only the columns that are needed, or save the data in long form."
 
 
-def open_table(source: Any, wanted: Sequence[str], sheet: str | None = None, encoding: str | None = None) -> Table:
-    """`wanted` are the columns that the user named, which tell the header from a title above it."""
+def open_table(source: Any, request: Request) -> Table:
     if isinstance(source, str | os.PathLike):
-        table = _from_file(checked_file(source, limits.FILE_BYTES), wanted, sheet, encoding)
+        table = _from_file(checked_file(source, limits.FILE_BYTES), request)
     else:
         table = _from_frame(source)
     if not table.length:
@@ -34,41 +46,95 @@ def open_table(source: Any, wanted: Sequence[str], sheet: str | None = None, enc
     return table
 
 
-def _from_file(path: Path, wanted: Sequence[str], sheet: str | None, encoding: str | None) -> Table:
+def _unreadable(place: str, error: BaseException) -> InputError:
+    return InputError(f"{place} cannot be read as a {Path(place).suffix} file ({error}). Save it again, or as CSV.")
+
+
+def _from_file(path: Path, request: Request) -> Table:
     suffix = path.suffix.lower()
-    if suffix in _WORKBOOKS:
-        return _from_workbook(path, wanted, sheet)
+    try:
+        if suffix == ".zip":
+            name, content, request = _from_archive(path, request)
+            return _from_content(content, name, request)
+        if suffix in _COMPRESSED:
+            with _COMPRESSED[suffix](path) as stream:
+                return _from_content(_unpacked(stream, path.name), path.stem, request)
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError) as error:
+        raise _unreadable(path.name, error) from None
+    return _from_content(path, path.name, request)
+
+
+def _unpacked(stream: IO[bytes], place: str) -> bytes:
+    content = io.BytesIO()
+    while piece := stream.read(1 << 24):
+        content.write(piece)
+        limits.require_at_most(content.tell(), limits.FILE_BYTES, f"Bytes in {place} unpacked so far", _SMALLER)
+    return content.getvalue()
+
+
+def _from_archive(path: Path, request: Request) -> tuple[str, bytes, Request]:
+    """The one data file of a zip archive, or the one that --sheet names."""
+    with zipfile.ZipFile(path) as archive:
+        paths = [PurePosixPath(entry.filename) for entry in archive.infolist() if not entry.is_dir()]
+        names = [str(own) for own in paths if not own.name.startswith(".") and "__MACOSX" not in own.parts]
+        suffixes = {".csv", ".tsv", ".dat", *_WORKBOOKS, *_STATISTICAL, *_PARQUET}
+        chosen = [name for name in names if Path(name).suffix.lower() in suffixes] or names
+        if request.sheet is not None and (len(chosen) > 1 or request.sheet in names):
+            chosen = [Names(names, path.name, "file").one(request.sheet, "--sheet")]
+            request = replace(request, sheet=None)
+        if not chosen:
+            raise InputError(f"{path} is empty. Check that it was saved or exported in full.")
+        if len(chosen) > 1:
+            raise InputError(
+                f"{path.name} holds {listing(map(quoted, chosen))}. Choose one: for the first, add "
+                f"{typed('--sheet', chosen[0])}."
+            )
+        limits.require_at_most(archive.getinfo(chosen[0]).file_size, limits.FILE_BYTES, "Bytes unpacked", _SMALLER)
+        with archive.open(chosen[0]) as stream:
+            return tidy(PurePosixPath(chosen[0]).name), _unpacked(stream, path.name), request
+
+
+def _from_content(content: Path | bytes, place: str, request: Request) -> Table:
+    """Unpacked files stay in memory, so that no copy of people's answers is left on the disk."""
+    suffix = Path(place).suffix.lower()
+    if suffix in _NOT_READ:
+        raise InputError(f"{place} is {_NOT_READ[suffix]}, a format that is not read: {FORMATS}. Save it as CSV.")
     if suffix in _STATISTICAL:
-        return _from_statistical(path, encoding)
-    if suffix in (".parquet", ".pq"):
-        return _from_parquet(path)
-    return read_text(path, wanted, encoding)
+        return _from_statistical(content, place, request.encoding)
+    if suffix in _PARQUET:
+        return _from_parquet(content, place)
+    data = content.read_bytes() if isinstance(content, Path) else content
+    if suffix not in _WORKBOOKS:
+        return read_text(data, place, request)
+    from python_calamine import CalamineError
+
+    try:
+        return read_workbook(data, place, request)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, KeyError, OSError) as error:
+        raise _unreadable(place, error) from None
 
 
-def _unreadable(path: Path, error: BaseException) -> InputError:
-    return InputError(f"{path} cannot be read as a {path.suffix} file ({error}). Save it again, or as CSV.")
-
-
-def _of_columns(
-    place: str, names: Iterable[object], length: int, get: Callable[[int], pl.Series], **more: Any
-) -> Table:
-    return Table(place, [*map(tidy, names)], length, lambda positions, _: [*map(get, positions)], **more)
-
-
-def _series(values: Any) -> pl.Series:
-    """From a list or array that may mix numbers, text and blanks."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
-        return pl.Series(values)
-    if set(map(type, values)) <= {float, int}:
-        return pl.Series(np.array(values, dtype=float))
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+def _codes_of(categories: Sequence[str]) -> list[float]:
+    """The numbers behind ordered categories. pandas keeps a Stata code where it has no label, and the rest lie in
+    between: Never, 2, 3, Always are 1 to 4. Words alone are ranked from 0."""
+    numbers = [as_number(category) for category in categories]
+    first = next((position for position, number in enumerate(numbers) if number is not None), None)
+    if first is None:
+        return [*map(float, range(len(categories)))]
+    codes: list[float] = []
+    for position, (category, number) in enumerate(zip(categories, numbers, strict=True)):
+        following = codes[-1] + 1 if codes else (numbers[first] or 0) - first + position
+        leading = re.match(r"[0-9]+", category)
+        codes.append(number if number is not None else max(following, float(leading[0])) if leading else following)
+    return codes if len(set(codes)) == len(codes) else [*map(float, range(len(categories)))]
 
 
 def _from_frame(source: Any) -> Table:
+    place = "the data frame"
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
-        return _of_columns("the data frame", source.columns, source.height, source.to_series)
+        return of_columns(place, source.columns, source.height, lambda at, rows: source.to_series(at)[rows])
     import narwhals
 
     try:
@@ -83,109 +149,62 @@ def _from_frame(source: Any) -> Table:
 
     # The order of pandas' ordered categories scores words, as value labels do.
     ranked = {
-        name: [*map(tidy, source[name].cat.categories)]
+        name: [*map(spelled, source[name].cat.categories)]
         for name, kind in frame.schema.items()
         if kind == narwhals.Enum
         and frame.implementation.is_pandas()
         and source[name].cat.categories.dtype.kind not in "iufb"
     }
 
-    def get(position: int) -> pl.Series:
+    def get(position: int, rows: slice) -> Any:
         column = frame.get_column(frame.columns[position])
         if column.name in ranked:
-            return pl.Series(source[column.name].cat.codes.to_numpy()).replace(-1, None)
+            return np.array([*_codes_of(ranked[column.name]), np.nan])[source[column.name].cat.codes.to_numpy()[rows]]
+        column = column if rows == EVERY_ROW else column[rows]
         values = column.to_numpy()
-        return _series(values if values.dtype.kind in "iufb" else np.where(column.is_null().to_numpy(), None, values))
+        return values if values.dtype.kind in "iufb" else np.where(column.is_null().to_numpy(), None, values)
 
-    labels = {tidy(name): {str(rank): label for rank, label in enumerate(own)} for name, own in ranked.items()}
-    return _of_columns("the data frame", frame.columns, len(frame), get, value_labels=labels)
+    labels = {
+        tidy(name): {
+            spelled(code): word for code, word in zip(_codes_of(own), own, strict=True) if word != spelled(code)
+        }
+        for name, own in ranked.items()
+    }
+    return of_columns(place, frame.columns, len(frame), get, value_labels=labels)
 
 
-def _from_parquet(path: Path) -> Table:
+def _from_parquet(content: Path | bytes, place: str) -> Table:
     def guarded(work: Callable[[pl.LazyFrame], Any]) -> Any:
         try:
-            return work(pl.scan_parquet(path.resolve(), glob=False))
+            return work(pl.scan_parquet(content.resolve() if isinstance(content, Path) else content, glob=False))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise _unreadable(path, error) from None
+            raise _unreadable(place, error) from None
 
     names = guarded(lambda frame: frame.collect_schema().names())
     length = guarded(lambda frame: frame.select(pl.len()).collect().item())
-    limits.require_at_most(length, limits.ANSWERS, f"Rows in {path.name}", _SMALLER)
+    limits.require_at_most(length, limits.ANSWERS, f"Rows in {place}", _SMALLER)
 
-    def read(positions: list[int], _: bool) -> list[pl.Series]:
-        return guarded(lambda frame: frame.select(pl.nth(positions)).collect().get_columns())
+    def read(positions: list[int], _: bool, rows: slice) -> list[pl.Series]:
+        start, stop, _step = rows.indices(length)
+        return guarded(lambda frame: frame.select(pl.nth(positions)).slice(start, stop - start).collect().get_columns())
 
-    return Table(path.name, [*map(tidy, names)], length, read)
-
-
-def _check_unpacked_size(path: Path) -> None:
-    remedy = "Save the sheet as CSV, after deleting any stray cells far from the table."
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(entry.file_size for entry in archive.infolist())
-        limits.require_at_most(unpacked, limits.UNPACKED_WORKBOOK_BYTES, f"Bytes in {path.name} unpacked", remedy)
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-            if corner:
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
-                limits.require_at_most(width * int(corner[2]), limits.WORKBOOK_CELLS, f"Cells in {path.name}", remedy)
+    return Table(place, [*map(tidy, names)], length, read)
 
 
-def _from_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if zipfile.is_zipfile(path):
-            _check_unpacked_size(path)
-        with CalamineWorkbook.from_path(path) as workbook:
-            titles = workbook.sheet_names
-            chosen = titles if sheet is None else [titles[Names(titles, path.name, "sheet").position(sheet, "--sheet")]]
-            sheets = {
-                title: workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-                for title in chosen
-            }
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
-        raise _unreadable(path, error) from None
-    headers = {
-        title: header_position([[*map(spelled, row)] for row in rows[:HEADER_WITHIN]], wanted)
-        for title, rows in sheets.items()
-        if rows
-    }
-    if not headers:
-        raise InputError(f"{path} is empty. Check that it was saved or exported in full.")
-    title = max(headers, key=lambda name: (headers[name][0][0], len(sheets[name])))
-    found, above = headers[title][0][0], headers[title][1]
-    if found and len(rivals := [name for name in headers if headers[name][0][0] == found]) > 1:
-        listed = " and ".join(map(quoted, rivals))
-        raise InputError(f"In {path.name}, the sheets {listed} hold the named columns. Choose one with --sheet.")
-    header, *rows = sheets[title][above:]
-    columns = list(zip(*rows, strict=True))
-    notes = [f"Read sheet {quoted(title)}."] * (len(titles) > 1)
-    notes += [f"{counted(above, 'row')} above the header skipped."] * (above > 0)
-    return _of_columns(
-        path.name,
-        map(spelled, header),
-        len(rows),
-        lambda at: _series(columns[at]),
-        first_row=above + 2,
-        notes=tuple(notes),
-    )
-
-
-def _from_statistical(path: Path, encoding: str | None) -> Table:
+def _from_statistical(content: Path | bytes, place: str, encoding: str | None) -> Table:
     import pyreadstat
 
-    reader = _STATISTICAL[path.suffix.lower()]
-    # Without user_missing, "omitted" and "not given" would both arrive as blanks.
-    options = {} if reader == "read_por" else {"encoding": encoding}
+    reader = _STATISTICAL[Path(place).suffix.lower()]
+    options: dict[str, Any] = {} if reader == "read_por" else {"encoding": encoding}
+    if reader not in ("read_por", "read_xport"):
+        options["user_missing"] = True  # or else "omitted" and "not given" would both arrive as blanks
+    source = str(content) if isinstance(content, Path) else io.BytesIO(content)
     try:
-        columns, meta = getattr(pyreadstat, reader)(
-            str(path), output_format="dict", **options, **({} if reader in ("read_por", "read_xport") else _KEEP_CODES)
-        )
+        columns, meta = getattr(pyreadstat, reader)(source, output_format="dict", **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OSError) as error:
-        raise _unreadable(path, error) from None
+        raise _unreadable(place, error) from None
     names = list(columns)
-    labels = {
+    value_labels = {
         tidy(name): {spelled(code): tidy(label) for code, label in codes.items()}
         for name, codes in meta.variable_value_labels.items()
     }
@@ -193,23 +212,22 @@ def _from_statistical(path: Path, encoding: str | None) -> Table:
         tidy(name): _declared(meta.missing_ranges.get(name, []), meta.missing_user_values.get(name, []))
         for name in {*meta.missing_ranges, *meta.missing_user_values}
     }
-    length = len(columns[names[0]]) if names else 0
-    return _of_columns(
-        path.name, names, length, lambda at: _series(columns[names[at]]), value_labels=labels, declared_missing=declared
+    return of_columns(
+        place,
+        names,
+        len(columns[names[0]]) if names else 0,
+        lambda position, rows: columns[names[position]][rows],
+        value_labels=value_labels,
+        variable_labels={tidy(name): tidy(text) for name, text in meta.column_names_to_labels.items() if text},
+        declared_missing=declared,
     )
 
 
-_KEEP_CODES = {"user_missing": True}
-
-
 def _declared(ranges: Sequence[Mapping[str, Any]], tags: Sequence[str]) -> Callable[[str], bool]:
-    def is_missing(value: str) -> bool:
+    def is_within(value: str, span: Mapping[str, Any]) -> bool:
+        if isinstance(span["lo"], str):
+            return value == spelled(span["lo"])
         number = as_number(value)
-        return value in tags or any(
-            value == span["lo"]
-            if isinstance(span["lo"], str)
-            else number is not None and span["lo"] <= number <= span["hi"]
-            for span in ranges
-        )
+        return number is not None and span["lo"] <= number <= span["hi"]
 
-    return is_missing
+    return lambda value: value in tags or any(is_within(value, span) for span in ranges)

@@ -1,54 +1,68 @@
 """Weights, clusters and replicate weights as a `Design`."""
 
 import numpy as np
+import polars as pl
 
 from itemlens import limits
 from itemlens.engines.arrays import Array
-from itemlens.engines.design import Design
+from itemlens.engines.design import FEWEST_CLUSTERS, Design
 from itemlens.errors import InputError, counted, listing, quoted
-from itemlens.io.people import Reading
+from itemlens.io.people import numbered_by_appearance
+from itemlens.io.quantities import read_numbers
+from itemlens.io.reading import Reading
+from itemlens.io.replicates import ratios_to_full_weight, read_scheme
 from itemlens.settings import DataSettings
 
 
 def check_design_settings(settings: DataSettings) -> None:
     if (settings.jk_zone is None) != (settings.jk_rep is None):
         raise InputError("A jackknife needs both --jk-zone and --jk-rep. Add the other one.")
-    schemes = {"--cluster": settings.cluster, "--jk-zone": settings.jk_zone}
-    named = [flag for flag, value in (schemes | {"--replicate-weights": settings.replicate_weights}).items() if value]
-    if len(named) > 1:
+    schemes = {
+        "--cluster" if settings.cluster else "--strata": settings.cluster or settings.strata,
+        "--jk-zone": settings.jk_zone,
+        "--replicate-weights": settings.replicate_weights,
+    }
+    if len(named := [flag for flag, value in schemes.items() if value]) > 1:
         raise InputError(f"{' and '.join(named)} are two ways to get the same standard errors. Keep one.")
-    if settings.fay is not None and not settings.replicate_weights:
-        raise InputError("--fay describes replicate weights. Name them with --replicate-weights.")
+    for name in ("fay", "replicate_type", "replicate_scale"):
+        if getattr(settings, name) is not None and not settings.replicate_weights:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} describes replicate weights. Name them with --replicate-weights.")
+    if settings.fay is not None and settings.replicate_type not in (None, "fay", "brr"):
+        raise InputError(f"--fay does not apply to --replicate-type {settings.replicate_type}. Keep one.")
     if settings.replicate_weights and not settings.weight:
         raise InputError("--replicate-weights needs the full-sample weight too. Name it with --weight.")
 
 
-def _weights(reading: Reading, names: list[str]) -> Array:
+def read_weights(reading: Reading, names: list[str], noun: str = "weight", lowest: float = 0) -> Array:
+    """(people, names)"""
     weights = np.empty((len(reading.rows), len(names)))
-    for position, (name, values) in enumerate(zip(names, reading.numbers(names), strict=True)):
-        if len(bad := np.flatnonzero(~(values >= 0))):
+    for position, (name, values) in enumerate(zip(names, read_numbers(reading, names), strict=True)):
+        if len(bad := np.flatnonzero(~(values >= lowest))):
             value = "missing" if np.isnan(values[bad[0]]) else f"{values[bad[0]]:g}"
             raise InputError(
-                f"{reading.at(bad[0])}: the weight {name} is {value} ({counted(len(bad), 'such row')}). "
-                "Weights must be zero or more; mend or remove these rows."
+                f"{reading.at(bad[0], name)}: the {noun} {name} is {value} ({counted(len(bad), 'such row')}). "
+                f"{noun.capitalize()}s must be zero or more; mend or remove these rows."
             )
         weights[:, position] = values
     return weights
 
 
-def complete_labels(reading: Reading, name: str, flag: str) -> tuple[Array, list[str]]:
-    codes, labels = reading.labels(reading.table.names.one(name, flag))
-    if len(bad := np.flatnonzero(codes < 0)):
+def read_counts(reading: Reading, name: str) -> Array:
+    """How many people each row stands for."""
+    counts = read_weights(reading, [name], "count")[:, 0]
+    if len(bad := np.flatnonzero(counts % 1)):
         raise InputError(
-            f"{reading.at(bad[0])}: {name} is missing ({counted(len(bad), 'such row')}). "
-            f"{flag} needs a value for everyone; fill it in or remove these rows."
+            f"{reading.at(bad[0], name)}: the count {name} is {counts[bad[0]]:g}, which is not a whole number. "
+            "A sampling weight goes to --weight."
         )
-    return codes, labels
+    limits.require_at_most(counts.sum(), limits.PEOPLE, f"People in {name}", "A sampling weight goes to --weight.")
+    return counts.astype(np.int64)
 
 
 def _jackknife(reading: Reading, zone_name: str, half_name: str, weights: Array) -> Array:
-    zones, zone_labels = complete_labels(reading, zone_name, "--jk-zone")
-    halves, half_labels = complete_labels(reading, half_name, "--jk-rep")
+    zones, zone_labels = reading.complete_labels(zone_name, "--jk-zone")
+    halves, half_labels = reading.complete_labels(half_name, "--jk-rep")
     if len(half_labels) != 2:
         found = listing(map(quoted, half_labels))
         raise InputError(f"{half_name} holds {found}. --jk-rep needs two values, such as 0 and 1, for a zone's halves.")
@@ -64,53 +78,69 @@ def _jackknife(reading: Reading, zone_name: str, half_name: str, weights: Array)
     return replicates
 
 
-def _fay(reading: Reading, weights: Array, replicates: Array) -> float:
-    """Balanced replicates multiply each weight by about k or 2 - k, so the factor k can be read off them."""
-    ratios = replicates[weights > 0][:20_000] / weights[weights > 0][:20_000, None]
-    shown = 1 - float(np.median(np.abs(ratios - 1)))
-    given = reading.settings.fay
-    if given is None and not -0.05 < shown < 0.95:
-        raise InputError(
-            "The replicate weights are not balanced half-samples: most equal the full weight or are far from it. "
-            "For a jackknife, use --jk-zone and --jk-rep, or --cluster."
-        )
-    if given is None:
-        given = max(round(shown * 20) / 20, 0.0)
-        reading.note(f"Fay's factor is {given:g}, read from the replicate weights.")
-    elif abs(given - shown) > 0.1:
-        raise InputError(f"--fay is {given:g}, but the replicate weights show {shown:.2f}. Correct it or leave it out.")
-    return given
-
-
-def read_design(reading: Reading) -> Design | None:
-    settings, names = reading.settings, reading.table.names
-    if not (settings.weight or settings.cluster or settings.jk_zone):
-        return None
-    weights = np.ones(len(reading.rows))
-    if settings.weight:
-        weights = _weights(reading, [names.one(settings.weight, "--weight")])[:, 0]
-        if not weights.any():
-            raise InputError(f"The weight {settings.weight} is zero for everyone. Choose another column.")
-    unit = weights[weights > 0].mean()
-    if settings.cluster:
-        clusters, labels = complete_labels(reading, settings.cluster, "--cluster")
-        if len(labels) < 4:
-            raise InputError(
-                f"{settings.cluster} has {counted(len(labels), 'cluster')}. Standard errors need 4 or more."
-            )
-        return Design(weights / unit, clusters=clusters)
-    if settings.jk_zone and settings.jk_rep:
-        return Design(weights / unit, replicates=_jackknife(reading, settings.jk_zone, settings.jk_rep, weights / unit))
-    if not settings.replicate_weights:
-        return Design(weights / unit)
-    full = names.one(settings.weight or "", "--weight")
-    columns = [name for name in names.find(settings.replicate_weights, "--replicate-weights") if name != full]
+def _replicated(reading: Reading, weights: Array, full_name: str) -> Design:
+    names = reading.table.names.find(reading.settings.replicate_weights, "--replicate-weights")
+    columns = [name for name in names if name != full_name]
     if len(columns) < 2:
         raise InputError(
             f"--replicate-weights names {counted(len(columns), 'column')}. Name them all, as in 'W_FSTR*'."
         )
     limits.require_at_most(len(columns), limits.REPLICATES, "Replicate weights", "Check --replicate-weights.")
-    replicates = _weights(reading, columns)
-    factor = 1 / (len(columns) * (1 - _fay(reading, weights, replicates)) ** 2)
-    replicates /= unit
-    return Design(weights / unit, replicates=replicates, replicate_factor=factor)
+    # Successive differences, once calibrated, can fall below zero.
+    replicates = read_weights(reading, columns, lowest=-np.inf)
+    scheme = read_scheme(reading, ratios_to_full_weight(reading, weights, replicates))
+    replicates /= weights.mean()
+    source = f"{len(columns)} replicates ({scheme.title})"
+    return Design(weights / weights.mean(), replicates=replicates, replicate_factor=scheme.scale, source=source)
+
+
+def _stratified(reading: Reading, weights: Array, clusters: Array | None, source: str) -> Design:
+    """Clusters with the same label in two strata are two clusters."""
+    name = reading.settings.strata or ""
+    stratum, labels = reading.complete_labels(name, "--strata")
+    within = np.arange(len(weights)) if clusters is None else clusters
+    nested, first = numbered_by_appearance(pl.DataFrame({"stratum": stratum, "cluster": within}))
+    sizes = np.bincount(stratum[first])
+    if (sizes - 1).sum() < FEWEST_CLUSTERS - 1:
+        raise InputError(
+            f"{name} has {counted(len(labels), 'stratum', 'strata')} for {counted(len(first), 'cluster')}. Standard "
+            "errors come from the clusters within a stratum; merge strata, or leave out --strata."
+        )
+    if lone := [label for label, size in zip(labels, sizes, strict=True) if size == 1]:
+        reading.note(
+            f"{name} {listing(lone)}: one cluster in the stratum. It is compared with the whole sample, which errs "
+            "towards wider intervals."
+        )
+    return Design(weights, clusters=nested, strata=stratum[first], source=f"{source} within the strata of {name}")
+
+
+def read_design(reading: Reading, person: Array | None) -> Design | None:
+    """`person` numbers the people, where some have several rows."""
+    settings = reading.settings
+    if not (settings.weight or settings.cluster or settings.strata or settings.jk_zone or person is not None):
+        return None
+    weights = np.ones(len(reading.rows))
+    if settings.weight:
+        name = reading.table.names.one(settings.weight, "--weight")
+        weights = read_weights(reading, [name])[:, 0]
+        if settings.replicate_weights:
+            return _replicated(reading, weights, name)
+    weights /= weights.mean()
+    if settings.jk_zone and settings.jk_rep:
+        replicates = _jackknife(reading, settings.jk_zone, settings.jk_rep, weights)
+        return Design(weights, replicates=replicates, source=f"{replicates.shape[1]} jackknife replicates")
+    clusters, source = person, "linearisation"
+    if settings.cluster:
+        clusters, labels = reading.complete_labels(settings.cluster, "--cluster")
+        source += f" over the clusters in {settings.cluster}"
+        if len(labels) < FEWEST_CLUSTERS and not settings.strata:
+            found = counted(len(labels), "cluster")
+            raise InputError(f"{settings.cluster} has {found}. Standard errors need {FEWEST_CLUSTERS} or more.")
+    elif person is not None:
+        source += " over people"
+        reading.note(
+            f"{len(person):,} rows are of {person.max() + 1:,} people. Standard errors are clustered by person."
+        )
+    return (
+        _stratified(reading, weights, clusters, source) if settings.strata else Design(weights, clusters, source=source)
+    )

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -15,11 +15,13 @@ from itemlens.errors import InputError, quoted
 from itemlens.io.names import Names, folded, tidy
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "#null!", ".", "<na>"})
+EVERY_ROW = slice(None)
+_DUST = 1e-70
+"""SAS transport files give zero back as 5.4e-79."""
 _CELLS_AT_ONCE = 20_000_000
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 
 
-@lru_cache(1024)
 def as_number(text: str) -> float | None:
     text = text.replace("\N{MINUS SIGN}", "-")
     if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
@@ -31,12 +33,13 @@ def spelled(value: object) -> str:
     """One spelling for a cell, so that 1, 1.0 and "1,0" are the same value. "01" stays as it is."""
     text = "" if value is None else tidy(value)
     number = as_number(text)
+    if number and abs(number) < _DUST and "." in text.replace(",", "."):
+        return "0"
     if number is not None and number.is_integer() and abs(number) < 1e15 and re.search(r"[.,+\N{MINUS SIGN}]", text):
         return str(int(number))
     return text
 
 
-@lru_cache(1024)
 def same_value(text: str) -> str:
     """A form in which two spellings of one code are equal."""
     number = as_number(spelled(text))
@@ -63,15 +66,19 @@ class Column:
                 return column
         if kind != pl.Categorical:
             series = (series if kind == pl.String else series.cast(pl.String)).cast(text_type())
-        physical, dictionary = series.to_physical(), cast(pl.Categorical, series.dtype).categories
+        physical = series.to_physical()
+        dictionary = cast(pl.Categorical, series.dtype).categories
         blank = cast(int, physical.max() or 0) + 1
         codes = (physical.fill_null(blank) if physical.has_nulls() else physical).to_numpy()
         codes = codes.astype(np.min_scalar_type(blank), copy=False)
-        counts, values, respaced = label_counts(codes, blank + 1), [""] * (blank + 1), []
+        counts = label_counts(codes, blank + 1)
+        values = [""] * (blank + 1)
+        respaced = []
         for position in np.flatnonzero(counts[:blank]).tolist():
             value = cast(str, dictionary[position])
             values[position] = spelled(value)
-            respaced += [position] * (value != value.strip())
+            if value != value.strip():
+                respaced.append(position)
         return cls(name, codes, values, counts, tuple(respaced))
 
     @classmethod
@@ -94,7 +101,7 @@ class Column:
         return cls(name, codes, values, label_counts(codes, len(values)))
 
     def take(self, rows: Array | None) -> "Column":
-        if rows is None or len(rows) == len(self.codes):
+        if rows is None:
             return self
         codes = self.codes[rows]
         return Column(self.name, codes, self.values, label_counts(codes, len(self.values)), self.respaced)
@@ -115,61 +122,110 @@ def text_type() -> pl.Categorical:
     return pl.Categorical(pl.Categories.random())
 
 
+Reader = Callable[[list[int], bool, slice], list[pl.Series]]
+"""Gives the columns at some positions, for a stretch of rows. The flag says that they hold few distinct values."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     place: str
     header: list[str]
     length: int
-    read: Callable[[list[int], bool], list[pl.Series]]
-    """The columns at some positions; the flag says that they hold few distinct values."""
+    read: Reader
     first_row: int = 1
     row_noun: str = "row"
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    variable_labels: Mapping[str, str] = field(default_factory=dict)
     declared_missing: Mapping[str, Callable[[str], bool]] = field(default_factory=dict)
     """By column, the codes that the file itself marks as missing."""
     notes: tuple[str, ...] = ()
     decimal_comma: bool = False
+    blanks: frozenset[str] = BLANKS
+    joined: Mapping[str, Callable[[int], str]] = field(default_factory=dict)
+    """For each column that came from another file, where a row's value stands there."""
 
     @cached_property
     def names(self) -> Names:
         return Names(self.header, self.place)
 
-    def at(self, row: int) -> str:
+    def at(self, row: int, column: str = "") -> str:
+        if column in self.joined:
+            return self.joined[column](row)
         return f"{self.place}, {self.row_noun} {row + self.first_row}"
 
-    def _series(self, names: Sequence[str], repetitive: bool) -> Iterator[tuple[str, pl.Series]]:
+    def with_columns(self, columns: Mapping[str, pl.Series]) -> "Table":
+        """The table with these columns in place of those of the same name, or else after the last."""
+        added = [name for name in columns if name not in self.names.names]
+        held = {at: columns[name] for at, name in enumerate(self.names.names + added) if name in columns}
+
+        def read(positions: list[int], repetitive: bool, rows: slice) -> list[pl.Series]:
+            others = [position for position in positions if position not in held]
+            found = dict(zip(others, self.read(others, repetitive, rows) if others else [], strict=True))
+            return [held[position][rows] if position in held else found[position] for position in positions]
+
+        return replace(self, header=self.header + added, read=read)
+
+    def series(self, names: Sequence[str], repetitive: bool = False) -> Iterator[tuple[str, pl.Series]]:
         step = max(_CELLS_AT_ONCE // max(self.length, 1), 1)
-        positions = {name: position for position, name in enumerate(self.header)}
+        positions = {name: position for position, name in enumerate(self.names.names)}
         for start in range(0, len(names), step):
             batch = names[start : start + step]
-            for name, series in zip(batch, self.read([positions[name] for name in batch], repetitive), strict=True):
-                if (kind := series.dtype).is_nested() or isinstance(kind, pl.Object | pl.Binary):
-                    raise InputError(f"{self.place}: column {quoted(name)} holds {kind}. Use numbers or text.")
+            read = self.read([positions[name] for name in batch], repetitive, EVERY_ROW)
+            for name, series in zip(batch, read, strict=True):
+                if not is_plain(series):
+                    raise InputError(f"{self.place}: column {quoted(name)} holds {series.dtype}. Use numbers or text.")
                 yield name, series
 
+    def some(self, rows: Array | None) -> Array | None:
+        """The rows, or None if they are all of them in order."""
+        is_all = rows is None or (len(rows) == self.length and (np.diff(rows) == 1).all())
+        return None if is_all else rows
+
     def columns(self, names: Sequence[str], rows: Array | None = None) -> Iterator[Column]:
-        for name, series in self._series(names, True):
+        rows = self.some(rows)
+        for name, series in self.series(names, True):
             yield Column.of(name, series).take(rows)
 
-    def column(self, name: str, rows: Array | None = None) -> Column:
-        return next(self.columns([name], rows))
+    @cached_property
+    def _single_columns(self) -> dict[str, Column]:
+        return {}
 
-    def numbers(self, names: Sequence[str], rows: Array | None = None) -> Iterator[tuple[str, Array, Array]]:
-        """Each column's name, its numbers (NaN where blank or not a number), and the rows that are not numbers."""
-        for name, whole in self._series(names, False):
-            series = whole if rows is None or len(rows) == len(whole) else whole.gather(rows)
-            if series.dtype.is_numeric() or series.dtype == pl.Boolean:
-                numbers = series.cast(pl.Float64).to_numpy()
-                yield name, np.where(np.isinf(numbers), np.nan, numbers), np.flatnonzero(np.isinf(numbers))
-                continue
-            text = series.cast(pl.String).fill_null("").str.strip_chars().str.replace("\N{MINUS SIGN}", "-")
-            # 1,234 is a thousand in one country and about one in another; only the rest of the column can tell.
-            commas = text.filter(text.str.contains(",", literal=True))
-            is_decimal = self.decimal_comma or not commas.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$").all()
-            parsed = (text.str.replace(",", ".") if is_decimal else text).cast(pl.Float64, strict=False).to_numpy()
-            unread = np.flatnonzero(~np.isfinite(parsed))
-            is_blank = text.gather(unread).str.to_lowercase().is_in(list(BLANKS)).to_numpy()
-            yield name, np.where(np.isinf(parsed), np.nan, parsed), unread[~is_blank]
+    def column(self, name: str, rows: Array | None = None) -> Column:
+        """Kept once read, since each reading of a text file parses all of it."""
+        if name not in self._single_columns:
+            self._single_columns[name] = next(self.columns([name]))
+        return self._single_columns[name].take(self.some(rows))
+
+    def cells(self, names: Sequence[str], rows: slice) -> list[list[str]]:
+        """A few rows of some columns, as text."""
+        read = self.read([*map(self.names.names.index, names)], False, rows) if names else []
+        columns = [series.cast(pl.String) for series in read if is_plain(series)]
+        return [[*map(spelled, row)] for row in zip(*columns, strict=True)]
 
     def cell(self, name: str, row: int) -> str:
-        return tidy(next(self._series([name], False))[1][int(row)])
+        return tidy(next(self.series([name]))[1][int(row)])
+
+
+def is_plain(series: pl.Series) -> bool:
+    return not (series.dtype.is_nested() or isinstance(series.dtype, pl.Object | pl.Binary))
+
+
+def of_columns(
+    place: str, names: Iterable[object], length: int, get: Callable[[int, slice], Any], **more: Any
+) -> Table:
+    """From a function that gives some rows of one column, as a series, or a list or array that may mix kinds."""
+
+    def read(positions: list[int], _: bool, rows: slice) -> list[pl.Series]:
+        return [_series(get(position, rows)) for position in positions]
+
+    return Table(place, [*map(tidy, names)], length, read, **more)
+
+
+def _series(values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
+        return pl.Series(values)
+    if set(map(type, values)) <= {float, int}:
+        return pl.Series(np.array(values, dtype=float))
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)

@@ -34,12 +34,12 @@ def _item_curves(calibration: Calibration, item: int) -> tuple[Array, Array]:
 def item_figure(calibration: Calibration, item: int) -> Plot:
     responses, (chances, information) = calibration.responses, _item_curves(calibration, item)
     figure, axes = canvas(3.2, top=0.6, right=0.65)
-    values = responses.lowest[item] + responses.answers.points[responses.answers.cells_of(item)]
+    values = responses.worth[responses.answers.cells_of(item)]
     handles = [axes.plot(_ABILITY, own, **look(k) | {"marker": ""})[0] for k, own in enumerate(chances)]
     twin = axes.twinx()
     shaded = twin.fill_between(_ABILITY, information, color="#888888", alpha=0.18, linewidth=0)
     twin.set(ylabel="Information", ylim=(0, None))
-    legend_above(axes, [*handles, shaded], [*map(str, values), "information"], 6)
+    legend_above(axes, [*handles, shaded], [*(f"{value:g}" for value in values), "information"], 6)
     axes.set(xlabel="Ability", ylabel="Chance of each score", ylim=(0, 1.02))
     figure.suptitle(short(responses.items[item], 60), x=0.115, ha="left", fontweight="bold")
     return figure

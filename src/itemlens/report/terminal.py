@@ -15,7 +15,7 @@ from rich.text import Text
 from itemlens.analysis.decisions import NOT_TESTABLE, REVIEW, Row
 from itemlens.analysis.fitting import Calibration
 from itemlens.analysis.review import Groups, Review
-from itemlens.analysis.screening import screen
+from itemlens.analysis.screening import screening_notes
 from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods import REGISTRY, parse_method
@@ -148,11 +148,12 @@ def analysis_summary(review: Review) -> RenderableType:
 def reading_summary(responses: Responses) -> RenderableType:
     answers = responses.answers
     answered = answers.by_item(answers.cell_counts)
-    means = answers.moments(answers.cell_counts)[0] + responses.lowest
+    means = responses.point * answers.moments(answers.cell_counts)[0] + responses.lowest
+    worth = responses.worth
     items = {
         "item": responses.items,
         "scores": [
-            listing(answers.points[answers.cells_of(j)] + responses.lowest[j], 11) if answered[j] else ""
+            listing((f"{own:g}" for own in worth[answers.cells_of(j)]), 11) if answered[j] else ""
             for j in range(answers.items)
         ],
         "answered": answered.round().astype(int),
@@ -160,9 +161,7 @@ def reading_summary(responses: Responses) -> RenderableType:
         "mean": np.where(answered > 0, means, np.nan),
         "rest correlation": np.where(answers.categories > 1, answers.rest_correlations, np.nan),
     }
-    screened = dict.fromkeys(
-        note for grouping in responses.groupings for note in screen(responses.grouped_by(grouping)).notes
-    )
+    screened = screening_notes(responses)
     head = [
         Text(_size(responses), style="bold"),
         *(Text(_groups(Groups.of(grouping))) for grouping in responses.groupings),
