@@ -9,6 +9,7 @@ import polars as pl
 
 from itemlens.errors import InputError, listing, quoted
 from itemlens.io.formats import open_table
+from itemlens.io.header import Request
 from itemlens.io.names import Names, folded
 from itemlens.io.table import Table
 
@@ -46,7 +47,7 @@ def read_verdicts(source: Any, items: Sequence[str], variables: Sequence[str]) -
         if not source:
             return []
         source = pl.DataFrame({"item": [*map(str, source)], "decision": [*map(str, source.values())]})
-    table = open_table(source, ["item", "decision"])
+    table = open_table(source, Request(["item", "decision"]))
     item_names = Names(items, "the analysis", "item")
     variable_names = Names(variables, "the analysis", "grouping variable")
     variable_cells = _cells(table, "variable") if "variable" in table.names else [""] * table.length
