@@ -70,6 +70,9 @@ class Tuning:
     """Added to a residual correlation's standard error, so that a huge sample does not model trifles."""
     rival_share: float = _from(HABITS, 0.6)
     """A pattern with this share of the strongest one's evidence is fitted beside it."""
+    faint_testlet: float = _from("studies habits and kraus", 0.15)
+    strong_testlet: float = _from("studies habits and kraus", 0.5)
+    """Variances, over that of ability. Half a test needs no factor if its own is faint and the other half's strong."""
     rarer_end_share: float = _from(REAL_SCALES, 0.1)
     """Of the answers at either end. Where nearly all are at one, a fondness for the ends cannot be told from ability."""
     most_nuisance_steps: int = _from(NUMERICS, 4)

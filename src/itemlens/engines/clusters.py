@@ -15,6 +15,7 @@ from itemlens.tuning import TUNING
 
 Cluster = tuple[int, ...]
 _ROUNDS = 4
+_WHOLE_TEST = 0.75
 _LEAST_MEMBER_Z = 1.0
 _WEAKEST_MEMBER = 0.25
 """An item or cluster joins another if their pairs show at least this share of the tighter one's own dependence."""
@@ -113,6 +114,26 @@ def _is_noise(residuals: Array, weights: Array) -> bool:
     return bool(z.max() < TUNING.evidence_z and np.linalg.eigvalsh(z)[-1] < 2 * np.sqrt(len(z)))
 
 
+def _either_half(correlations: Array, weights: Array, clusters: list[Cluster]) -> list[Cluster]:
+    """Of two parts that make up a test, correlations cannot say which has a factor of its own: one, the other or both.
+
+    So take both parts' slopes on the common factor to be alike, a. With o = r / (1 - r) within a part, and
+    b = r / sqrt((1 - r_1)(1 - r_2)) between them, a part's own factor has the variance a^2 (o / b - 1).
+    """
+    first = clusters[0]
+    rest = tuple(sorted(set(range(len(correlations))) - set(first)))
+    second = clusters[-1] if len(clusters) == 2 else rest
+    between = block_of(correlations, weights, first, second).mean
+    is_lone_cluster = len(clusters) == 1 and 3 * len(first) < len(correlations)  # too small to be the common factor
+    if is_lone_cluster or len(first) + len(second) < _WHOLE_TEST * len(correlations) or between <= 0:
+        return clusters
+    within = np.array([min(block_of(correlations, weights, part, part).mean, 0.95) for part in (first, second)])
+    excess = within / (1 - within) / (between / np.sqrt(np.prod(1 - within))) - 1
+    is_kept = np.array([True, len(clusters) == 2 or excess[1] > max(excess[0], TUNING.faint_testlet)])
+    is_kept &= (excess > TUNING.faint_testlet) | (excess[::-1] < TUNING.strong_testlet)
+    return sorted(part for part, keep in zip((first, second), is_kept, strict=True) if keep)
+
+
 def dependent_clusters(correlations: Array, weights: Array, has_factor: bool) -> list[Cluster]:
     """From (items, items) correlations and the inverses of their variances, with all items running one way.
 
@@ -131,4 +152,4 @@ def dependent_clusters(correlations: Array, weights: Array, has_factor: bool) ->
         if found == clusters:
             break
         clusters = found
-    return clusters
+    return _either_half(correlations, weights, clusters) if has_factor and 0 < len(clusters) <= 2 else clusters

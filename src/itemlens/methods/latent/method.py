@@ -36,6 +36,13 @@ _MOST_FLEXIBLE_TARGETS = 3
 _PLAIN = ModelSpec("plain", covariates="curved")
 
 
+def _are_tested_apart(responses: Responses, scales: dict[str, Array]) -> bool:
+    """Scales that share no item are as validly tested apart, where each can have its own habits and the integral is
+    quick. But two subtests of binary items are fitted together, so that a testlet may span both."""
+    are_two_subtests = len(responses.factors) == 2 and responses.is_binary.all() and responses.grouping.comparisons == 1
+    return len(scales) > 1 and min(items.sum() for items in scales.values()) >= FEWEST_ITEMS and not are_two_subtests
+
+
 @dataclass(frozen=True, kw_only=True)
 class Latent(Method):
     name = "latent"
@@ -72,9 +79,8 @@ class Latent(Method):
         return store.get(sound_model, store, responses, self._structure(responses, store).spec, free)
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
-        """Scales that share no item are as validly tested apart, and an integral over one factor is quick and exact."""
         scales = scales_of(responses)
-        if len(scales) > 1 and min(items.sum() for items in scales.values()) >= FEWEST_ITEMS:
+        if _are_tested_apart(responses, scales):
             return self._by_scale(responses, scales, anchor, run)
         fitted = self.fit_model(responses, ~anchor & responses.comparable, run.store)
         structure = self._structure(responses, run.store)
