@@ -17,6 +17,8 @@ from filelock import FileLock
 from itemlens.errors import InputError, listing, quoted
 
 RECORD = "run.json"
+FIGURES = "figures"
+"""The one subfolder of a result."""
 RESULT_FORMAT = 2
 _LOCK = ".itemlens.lock"
 _SCRATCH = ".itemlens-"
@@ -52,6 +54,7 @@ def _staged(folder: Path, files: Mapping[str, bytes]) -> Iterator[Path]:
     """The files, whole and on disk, in a scratch folder from which they can be renamed into place."""
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
         for name, content in files.items():
+            (Path(scratch) / name).parent.mkdir(exist_ok=True)
             with (Path(scratch) / name).open("wb") as file:
                 file.write(content)
                 file.flush()
@@ -92,6 +95,12 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _is_inside(folder: Path, name: str) -> bool:
+    """A record may have been tampered with, and its names must not lead out of the folder."""
+    own = Path(name).name
+    return name == own or (name == f"{FIGURES}/{own}" and not (folder / FIGURES).is_symlink())
+
+
 def _ours(folder: Path, names: Iterable[str], verb: str) -> dict[str, str]:
     """The files of an earlier run with their hashes. Refuses to replace what is not an earlier run of this verb."""
     record = read_record(folder)
@@ -104,8 +113,10 @@ def _ours(folder: Path, names: Iterable[str], verb: str) -> dict[str, str]:
             "Choose another --out, or remove that folder."
         )
     else:
-        earlier = {name: known for name, known in record["files"].items() if name == Path(name).name}
+        earlier = {name: known for name, known in record["files"].items() if _is_inside(folder, name)}
         foreign = [name for name in names if name not in earlier]
+    if (folder / FIGURES).is_file() and any(name.startswith(f"{FIGURES}/") for name in names):
+        foreign.append(FIGURES)
     if taken := [name for name in foreign if os.path.lexists(folder / name)]:
         raise InputError(
             f"{folder} holds {listing(taken)}, which itemlens did not write. Move it, or choose another --out."
@@ -136,6 +147,9 @@ def _clear(folder: Path, earlier: Mapping[str, str]) -> list[str]:
         else:
             spare = (old.with_stem(f"{old.stem}.edited-{number}") for number in itertools.count(1))
             kept.append(old.rename(next(place for place in spare if not place.exists())).name)
+    if any(name.startswith(f"{FIGURES}/") for name in earlier):
+        with suppress(OSError):  # it stays if it holds anything of the user's
+            (folder / FIGURES).rmdir()
     return kept
 
 
@@ -155,5 +169,6 @@ def write_folder(path: AnyPath, files: Mapping[str, bytes], record: Mapping[str,
         with _staged(folder, everything) as scratch:
             kept = _clear(folder, earlier)
             for name in everything:
+                (folder / name).parent.mkdir(exist_ok=True)
                 (scratch / name).replace(folder / name)
     return kept

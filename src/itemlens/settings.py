@@ -214,6 +214,7 @@ class Settings(FlagSettings, DataSettings):
         "Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating.",
         section=_REPORT,
     )
+    figures: bool = option(False, "Also save every figure, and each item's curves, as SVG and PNG.", section=_REPORT)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from itemlens.engines.scale_search import FEWEST_IN_A_SCALE, are_all_apart, sepa
 from itemlens.models.residuals import FEWEST_FOR_A_PAIR, MOST_ITEMS_FOR_PAIRS
 from itemlens.tuning import TUNING
 
+_OPENING = "These items form"
 _MOST_PEOPLE = 20_000
 """Their correlations are within .01 or so, which is enough."""
 
@@ -69,6 +70,10 @@ def _as_flag(name: str, members: list[str], everything: tuple[str, ...]) -> str:
     return "--factors " + shlex.quote(f"{name}={members[0]}:{members[-1]}" if is_run else f"{name}={','.join(members)}")
 
 
+def is_note_of_scales(note: str) -> bool:
+    return note.startswith(_OPENING)
+
+
 def with_recognised_scales(responses: Responses) -> Responses:
     """The responses with a factor for each scale, and a first note that says so; or as they are."""
     varies = responses.answers.categories > 1
@@ -87,7 +92,7 @@ def with_recognised_scales(responses: Responses) -> Responses:
     names = _names(members)
     flags = " ".join(_as_flag(name, own, responses.items) for name, own in zip(names, members, strict=True))
     note = (
-        f"These items form {len(scales)} scales, and each is analysed on its own. To say so yourself, or to "
+        f"{_OPENING} {len(scales)} scales, and each is analysed on its own. To say so yourself, or to "
         f"change them: {flags}. To analyse them as one, give --factors 'all=*'."
     )
     return replace(responses, loads=loads, factors=tuple(names), notes=(note, *responses.notes))

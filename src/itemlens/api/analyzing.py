@@ -110,6 +110,7 @@ def analyze(
     cut_score: float | None = None,
     item_text: Any = None,
     wording: Literal["ability", "trait"] | None = None,
+    figures: bool | None = None,
     config: AnyPath | None = None,
     progress: bool | None = None,
     **unknown: Any,
@@ -172,6 +173,7 @@ def analyze(
         cut_score: The lowest passing total, for the effect on pass rates.
         item_text: A table with columns item and text, for the report.
         wording: Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating.
+        figures: Have `save` also write every figure, and each item's curves, as SVG and PNG.
         config: A TOML file of these settings, which keywords override.
         progress: Show the progress of a long run. Default: in a terminal or notebook.
         **unknown: Any other keyword raises InputError, which names the nearest one.

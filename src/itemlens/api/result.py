@@ -199,6 +199,13 @@ class Result:
 
         return report_page(self._review, self._contents.provenance)
 
+    def _report_files(self) -> dict[str, bytes]:
+        from itemlens.report.figure_files import page_and_figures
+
+        if self.run.get("settings", {}).get("figures"):
+            return page_and_figures(self._review, self._contents.provenance)
+        return {"report.html": self._page()}
+
     def report(self, path: AnyPath) -> Path:
         """Write the committee's report as one HTML file."""
         with working(1, self._progress):
@@ -208,7 +215,7 @@ class Result:
         """Write the report, every table, the workbook and what `load` reads, in place of any earlier analysis's."""
         with working(1, self._progress):
             files = with_polars(table_files, self._tables(), self.notes)
-            files |= {"report.html": self._page(), CONTENTS: to_json(self._contents)}
+            files |= self._report_files() | {CONTENTS: to_json(self._contents)}
             return save_folder(folder, files, self.run)
 
     def __rich__(self) -> Any:

@@ -65,6 +65,8 @@ def analyze(file: str, out: str | None, **settings: Any) -> None:
 
     FILE is text (CSV or fixed width), Excel, Parquet, SPSS, Stata or SAS, with a row for each person.
     """
+    if settings["figures"] and out is None:
+        raise itemlens.InputError("--figures writes files, and no folder is named. Add --out FOLDER.")
     _check_out(out, "analyze", "items.csv", "impact.csv", "results.xlsx", "result.json")
     _finish(itemlens.analyze(file, progress=True, **given(settings)), out)
 

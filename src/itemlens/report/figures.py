@@ -7,18 +7,20 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from itemlens.analysis.curves import ItemCurves
-from itemlens.analysis.decisions import INCONCLUSIVE, REVIEW, Row
+from itemlens.analysis.decisions import INCONCLUSIVE, PASS, REVIEW, Row
 from itemlens.analysis.overview import ScoreDistribution
 from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.engines.arrays import Array
-from itemlens.report.style import BLUE, FAINT, GREY, INK, ORANGE, Plot, canvas, label_inches, look, short, styled
-from itemlens.report.wording import Narrator, capital
+from itemlens.report.style import GREY, INK, ORANGE, Plot, canvas, label_inches, look, look_of, short, styled, wrapped
+from itemlens.report.wording import Narrator, capital, favoured, size_of
 
 _ROW_INCHES = 0.19
+_LONGEST_ON_ONE_LINE = 26
+# Colours stand for groups, so decisions do without them.
 _DECISIONS: dict[str, dict[str, Any]] = {
-    REVIEW: {"color": ORANGE, "marker": "D", "markerfacecolor": ORANGE},
+    REVIEW: {"color": INK, "marker": "D", "markerfacecolor": INK},
     INCONCLUSIVE: {"color": GREY, "marker": "o", "markerfacecolor": "white"},
-    "pass": {"color": BLUE, "marker": "o", "markerfacecolor": BLUE},
+    PASS: {"color": "#9aa3af", "marker": "o", "markerfacecolor": "#9aa3af"},
 }
 
 
@@ -39,6 +41,19 @@ def _legend_room(count: int, columns: int = 3) -> float:
     return 0.15 + 0.2 * -(-count // columns)
 
 
+def axis_titles(curves: ItemCurves, narrator: Narrator) -> tuple[str, str]:
+    """Along, and up."""
+    along = {
+        "model": f"{capital(narrator.measure)} (standard deviations from the mean)",
+        "score": "Matching score (standard deviations from the mean)",
+        "given ability": capital(narrator.measure),
+    }
+    lowest, highest = curves.score_range
+    if highest - lowest != 1:
+        return along[curves.basis], "Mean item score"
+    return along[curves.basis], "Endorsing" if narrator.is_trait else "Right answers"
+
+
 @styled()
 def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) -> Plot:
     labels = [short(narrator.name(label), 20) for label in curves.labels]
@@ -47,7 +62,7 @@ def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) ->
     lowest, highest = curves.score_range
     handles = []
     for series, points in enumerate(curves.observed):
-        style = look(series)
+        style = look_of(curves.labels[series], narrator.variable.groups.labels)
         axes.fill_between(
             curves.ability, curves.low[series], curves.high[series], color=style["color"], alpha=0.16, linewidth=0
         )
@@ -59,15 +74,8 @@ def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) ->
     axes.set_ylim(lowest - margin, highest + margin)
     if highest - lowest == 1:
         axes.set_yticks(lowest + np.linspace(0, 1, 5), [f"{share}%" for share in range(0, 101, 25)])
-    axes.set_ylabel(
-        "Mean item score" if highest - lowest != 1 else "Endorsing" if narrator.is_trait else "Right answers"
-    )
-    along = {
-        "model": f"{capital(narrator.measure)} (standard deviations from the mean)",
-        "score": "Matching score (standard deviations from the mean)",
-        "given ability": capital(narrator.measure),
-    }
-    axes.set_xlabel(along[curves.basis])
+    along, up = axis_titles(curves, narrator)
+    axes.set(xlabel=along, ylabel=up)
     if titled:
         figure.suptitle(short(curves.item, 60), x=0.115, y=0.98, ha="left", fontweight="bold")
     return figure
@@ -75,8 +83,14 @@ def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) ->
 
 def rows_canvas(names: Sequence[str], top: float = 0.35, bottom: float = 0.6, right: float = 0.2) -> tuple[Plot, Any]:
     """Axes with a labelled row for each name, the first at the top."""
-    labels = [short(name, 26) for name in names]
-    figure, axes = canvas(top + bottom + _ROW_INCHES * max(len(names), 3), label_inches(labels), top, bottom, right)
+    if max(map(len, names), default=0) > _LONGEST_ON_ONE_LINE:  # such names are questions, and get two lines
+        labels = [wrapped(short(name, 60), 36) for name in names]
+        row_inches = 1.7 * _ROW_INCHES
+    else:
+        labels = [short(name, _LONGEST_ON_ONE_LINE) for name in names]
+        row_inches = _ROW_INCHES
+    left = label_inches([line for label in labels for line in label.splitlines()])
+    figure, axes = canvas(top + bottom + row_inches * max(len(names), 3), left, top, bottom, right)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
@@ -85,7 +99,7 @@ def rows_canvas(names: Sequence[str], top: float = 0.35, bottom: float = 0.6, ri
     return figure, axes
 
 
-def _intervals(axes: Any, positions: Array, values: Array, style: dict[str, Any]) -> Line2D:
+def draw_intervals(axes: Any, positions: Array, values: Array, style: dict[str, Any]) -> Line2D:
     """`values` is (rows, 3): the estimate and its limits."""
     axes.hlines(positions, values[:, 1], values[:, 2], color=style["color"], linewidth=1.2)
     return axes.plot(values[:, 0], positions, linestyle="", markersize=4.5, **style)[0]
@@ -93,15 +107,18 @@ def _intervals(axes: Any, positions: Array, values: Array, style: dict[str, Any]
 
 @styled()
 def interval_figure(rows: Sequence[Row], narrator: Narrator, reach: float | None = None) -> Plot:
-    """Rows of one comparison whose effects are on one scale."""
-    figure, axes = rows_canvas([row.item for row in rows], bottom=0.7)
-    scales = [row.scale for row in rows if row.scale]
+    """Rows of one comparison whose effects are on one scale.
+
+    A size depends on the effect's error and pattern too, so it is written beside the row, and not shaded on the axis.
+    """
+    figure, axes = rows_canvas([row.item for row in rows], bottom=0.7, right=0.75)
     reach = reach or reach_of(rows)
-    edges = np.repeat(np.arange(len(rows) + 1) - 0.5, 2)[1:-1]
-    for bound, shade in (("moderate", "#eef0f3"), ("large", FAINT)):
-        inner = np.repeat([getattr(scale, bound) for scale in scales], 2)
-        for side in (-1, 1):
-            axes.fill_betweenx(edges, side * inner, side * max(reach, inner.max()), color=shade, linewidth=0)
+    beside = axes.get_yaxis_transform()
+    for position, row in enumerate(rows):
+        if size := size_of(row):
+            weight = "bold" if row.decision == REVIEW else "normal"
+            axes.text(1.015, position, size, transform=beside, va="center", fontsize=8, fontweight=weight)
+    axes.hlines(range(len(rows)), -reach, reach, color="#eef0f3", zorder=0)
     axes.axvline(0, color=INK, linewidth=0.8)
     values = np.clip(
         np.array([(row.effect, row.ci_low, row.ci_high) for row in rows], float), -0.985 * reach, 0.985 * reach
@@ -109,13 +126,15 @@ def interval_figure(rows: Sequence[Row], narrator: Narrator, reach: float | None
     decisions = np.array([row.decision for row in rows])
     shown = [decision for decision in _DECISIONS if decision in decisions]
     handles = [
-        _intervals(axes, np.flatnonzero(decisions == own), values[decisions == own], _DECISIONS[own]) for own in shown
+        draw_intervals(axes, np.flatnonzero(decisions == own), values[decisions == own], _DECISIONS[own])
+        for own in shown
     ]
-    legend_above(axes, handles, shown)
+    legend_above(axes, handles, [*map(narrator.decision, shown)])
     axes.set_xlim(-reach, reach)
     axes.locator_params(axis="x", nbins=7)
-    reference, focal = (short(narrator.name(label), 16) for label in (rows[0].reference, rows[0].focal))
-    axes.set_xlabel(f"← higher for {reference}   |   higher for {focal} →\n{capital(scales[0].name)}")
+    reference = short(narrator.name(rows[0].reference), 16)
+    focal = short(narrator.name(rows[0].focal), 16)
+    axes.set_xlabel(f"← higher for {reference}   |   higher for {focal} →\n{capital(rows[0].effect_scale or '')}")
     return figure
 
 
@@ -127,37 +146,50 @@ def reach_of(rows: Sequence[Row]) -> float:
     )
 
 
+def _kind_of_mark(row: Row) -> str:
+    if row.decision != REVIEW:
+        return row.decision
+    if favoured(row) is None:
+        return "mixed"
+    return "higher" if row.higher_for == row.focal else "lower"
+
+
 @styled()
 def map_figure(rows: Sequence[Row], narrator: Narrator) -> Plot:
-    """Items by groups. A triangle's direction repeats its colour, for greyscale."""
-    items, focals = (list(dict.fromkeys(getattr(row, key) for row in rows)) for key in ("item", "focal"))
+    """Items by groups.
+
+    Rows of the test across groups get a last column, so that every item under review has a mark.
+    """
+    items = list(dict.fromkeys(row.item for row in rows))
+    focals = list(dict.fromkeys(row.focal for row in sorted(rows, key=lambda row: row.is_omnibus)))
     labels = [short(narrator.name(label), 16) for label in focals]
     upright = len(focals) > 4 or max(map(len, labels)) > 10
-    figure, axes = rows_canvas(items, top=0.55, bottom=label_inches(labels) + 0.1 if upright else 0.35)
+    figure, axes = rows_canvas(items, top=0.75, bottom=label_inches(labels) + 0.1 if upright else 0.35)
     axes.set_xlim(-0.6, len(focals) - 0.4)
     axes.set_xticks(range(len(focals)), labels, rotation=90 if upright else 0, fontsize=min(9, 260 / len(focals)))
     axes.hlines(range(len(items)), -0.6, len(focals) - 0.4, color="#eef0f3", zorder=0)
     against = short(narrator.name(rows[0].reference), 14)
+    review = narrator.decision(REVIEW)
     marks = {
-        f"review: higher than {against}": ("^", BLUE, lambda row: row.decision == REVIEW and (row.effect or 0) >= 0),
-        f"review: lower than {against}": ("v", ORANGE, lambda row: row.decision == REVIEW and (row.effect or 0) < 0),
-        "inconclusive": ("_", GREY, lambda row: row.decision == INCONCLUSIVE),
-        "pass": (".", GREY, lambda row: row.decision == "pass"),
+        "higher": ("^", INK, f"{review}: higher than {against}"),
+        "lower": ("v", INK, f"{review}: lower than {against}"),
+        "mixed": ("D", INK, f"{review}: no one direction"),
+        INCONCLUSIVE: ("_", GREY, INCONCLUSIVE),
+        PASS: (".", GREY, narrator.decision(PASS)),
     }
+    marks = {kind: mark for kind, mark in marks.items() if any(_kind_of_mark(row) == kind for row in rows)}
     largest = min(70.0, (300 / len(focals)) ** 2)
     handles = []
-    for marker, colour, belongs in marks.values():
-        own = [row for row in rows if belongs(row)]
-        sizes = [largest * (1 if row.size == "large" else 0.45 if row.decision == REVIEW else 0.25) for row in own]
+    for kind, (marker, colour, _) in marks.items():
+        own = [row for row in rows if _kind_of_mark(row) == kind]
+        sizes = [largest * (0.25 if row.decision != REVIEW else 1 if row.size == "large" else 0.4) for row in own]
+        columns = [focals.index(row.focal) for row in own]
+        fill = "white" if kind == "lower" else colour
         axes.scatter(
-            [focals.index(row.focal) for row in own],
-            [items.index(row.item) for row in own],
-            sizes,
-            colour,
-            marker=marker,
+            columns, [items.index(row.item) for row in own], sizes, marker=marker, color=colour, facecolor=fill
         )
-        handles.append(Line2D([], [], marker=marker, color=colour, linestyle=""))
-    figure.legend(handles, list(marks), loc="upper center", ncols=2, handlelength=1)
+        handles.append(Line2D([], [], marker=marker, color=colour, markerfacecolor=fill, linestyle=""))
+    figure.legend(handles, [label for _, _, label in marks.values()], loc="upper center", ncols=2, handlelength=1)
     return figure
 
 
@@ -172,14 +204,14 @@ def importance_figure(importance: Importance, flagged: set[str], most: int = 45)
     figure, axes = rows_canvas(names[order].tolist(), bottom=0.5)
     is_flagged = np.isin(names, list(flagged)) & (kinds == "item")
     series = {
-        "flagged": (is_flagged, _DECISIONS[REVIEW]),
-        "not flagged": (~is_flagged & (kinds == "item"), _DECISIONS["pass"]),
+        "differs": (is_flagged, _DECISIONS[REVIEW]),
+        "no difference found": (~is_flagged & (kinds == "item"), _DECISIONS[PASS]),
         "not an item": (kinds != "item", _DECISIONS[INCONCLUSIVE] | {"marker": "s"}),
     }
     shown = {name: (own[order], style) for name, (own, style) in series.items() if own.any()}
     legend_above(
         axes,
-        [_intervals(axes, np.flatnonzero(own), values[order][own], style) for own, style in shown.values()],
+        [draw_intervals(axes, np.flatnonzero(own), values[order][own], style) for own, style in shown.values()],
         list(shown),
     )
     axes.axvline(values[kinds == "random", 2][0] if "random" in kinds else 0, color=INK, linewidth=0.8, linestyle="--")

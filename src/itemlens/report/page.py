@@ -1,7 +1,7 @@
 """report.html: one offline file for a review committee."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -11,23 +11,24 @@ from markupsafe import Markup
 from scipy.special import ndtri
 
 import itemlens
-from itemlens.analysis.curves import FEWEST_IN_A_POINT, ItemCurves
-from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, REVIEW, Row
-from itemlens.analysis.distractors import OptionShares
+from itemlens.analysis.curves import FEWEST_IN_A_POINT
+from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, Row
 from itemlens.analysis.review import MethodReview, Review, VariableReview
 from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.errors import counted, listing
 from itemlens.parallel import announce
 from itemlens.report import views, wording
+from itemlens.report.cards import Cards
 from itemlens.report.causal import CausalStory, stories_of
-from itemlens.report.figures import distribution_figure, effect_figure, item_figure
+from itemlens.report.figures import distribution_figure, effect_figure
+from itemlens.report.item_table import ItemTable
 from itemlens.report.provenance import Provenance, methods_paragraph
-from itemlens.report.structure import structure_sentences
-from itemlens.report.style import Plot, svg
+from itemlens.report.shared import Shared
+from itemlens.report.sketch import Sketch
+from itemlens.report.style import Plot, short, svg
+from itemlens.report.summary import Passing, Summary, pass_rates
 from itemlens.report.wording import Narrator, narrators_of
 
-_MOST_CARD_FIGURES = 100
-_MOST_TABLE_ROWS = 4000
 _MOST_COMPARISONS_IN_FULL = 3
 _MOST_EXTRA_FIGURES = 12
 
@@ -41,30 +42,32 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shown = (wording.signed, wording.p_value, wording.capital, counted, listing)
+    shown = (
+        wording.signed,
+        wording.p_value,
+        wording.capital,
+        wording.size_of,
+        wording.statistics,
+        counted,
+        listing,
+        short,
+    )
     environment.filters |= {function.__name__: function for function in shown}
     environment.globals |= {"span": wording.span, "version": itemlens.__version__}
     return environment
 
 
-def render(template: str, **values: Any) -> bytes:
+def render(template: str, keep: Callable[[Plot, str], None] | None = None, **values: Any) -> bytes:
+    """`keep` is handed each figure that the page draws, with its description."""
     numbers = itertools.count(1)
 
     def drawn(figure: Plot, description: str) -> Markup:
         announce("Drawing the report")
+        if keep:
+            keep(figure, description)
         return svg(figure, str(next(numbers)), description)
 
     return _environment().get_template(template).render(drawn=drawn, **values).encode()
-
-
-@dataclass(frozen=True, eq=False)
-class Card:
-    item: str
-    rows: list[Row]
-    """The comparisons that put it up for review."""
-    verdicts: list[Row]
-    curves: ItemCurves | None
-    options: OptionShares | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,38 +96,17 @@ class Section:
             rows.setdefault(row.item, []).append(row)
         return rows
 
-    def cards(self) -> Iterator[Card]:
-        deciding = self.variable.deciding
-        options = {(shares.item, shares.focal): shares for scale in self.variable.scales for shares in scale.options}
-        by_comparison: dict[tuple[str, str], list[Row]] = {}
-        for outcome in self.variable.methods:
-            for row in outcome.rows:
-                by_comparison.setdefault((row.item, row.focal), []).append(row)
-        for position, (item, rows) in enumerate(self.review.items()):
-            announce("Drawing the item cards", position, len(self.review))
-            verdicts = [own for row in rows[:_MOST_COMPARISONS_IN_FULL] for own in by_comparison[item, row.focal]]
-            is_drawn = position < _MOST_CARD_FIGURES and deciding.has_curves(item)
-            curves = deciding.curves_of(item) if is_drawn else None
-            yield Card(item, rows, verdicts, curves, options.get((item, rows[0].focal)))
-        announce("Drawing the item cards", len(self.review), len(self.review))
-
-    def item_figure(self, curves: ItemCurves) -> Plot:
-        return item_figure(curves, self.narrator)
-
     def maps(self) -> Iterator[Plot]:
         return iter(()) if self.is_pair else views.map_figures(self.variable.deciding, self.narrator)
 
     def intervals(self) -> Iterator[Plot]:
         return views.interval_figures(self.variable.deciding, self.narrator) if self.is_few else iter(())
 
-    @cached_property
-    def table(self) -> tuple[list[Row], int]:
-        """The rows shown, and how many more items.csv holds."""
-        rows = [row for outcome in self.variable.methods for row in outcome.rows]
-        if len(rows) <= _MOST_TABLE_ROWS:
-            return rows, 0
-        pressing = sorted(self.variable.deciding.rows, key=lambda row: (row.decision != REVIEW, row.decision == "pass"))
-        return pressing[:_MOST_TABLE_ROWS], len(rows) - len(pressing[:_MOST_TABLE_ROWS])
+    def tables(self) -> list[ItemTable]:
+        return [ItemTable(outcome, self.narrator) for outcome in self.variable.methods]
+
+    def pass_rates(self) -> list[Passing]:
+        return pass_rates(self.narrator)
 
     def rows_with(self, decision: str) -> list[Row]:
         return [row for row in self.variable.deciding.pairwise if row.decision == decision]
@@ -148,9 +130,9 @@ class Section:
         typical = [sorted(rows, key=self.detectable)[len(rows) // 2] for rows in by_scale.values()]
         return [(row, self.detectable(row)) for row in typical]
 
-    @property
-    def structure(self) -> list[str]:
-        return structure_sentences(self.narrator)
+    @cached_property
+    def shared(self) -> Shared:
+        return Shared(self.narrator)
 
     @property
     def cautions(self) -> list[str]:
@@ -189,16 +171,22 @@ class Section:
         return {focal: both for focal, both in lists.items() if both[0]}
 
 
-def report_page(review: Review, provenance: Provenance) -> bytes:
+def report_page(review: Review, provenance: Provenance, keep: Callable[[Plot, str], None] | None = None) -> bytes:
+    narrators = narrators_of(review)
+    summary = Summary(review, narrators)
     paragraph, references = methods_paragraph(review, provenance.version)
     return render(
         "report.html",
-        title=review.title,
+        keep,
+        title=summary.title,
+        summary=summary,
+        cards=Cards(review, narrators),
+        sketch=Sketch,
         review=review,
         version=provenance.version,
         data=review.data,
         provenance=provenance,
-        sections=[Section(number, narrator) for number, narrator in enumerate(narrators_of(review), 1)],
+        sections=[Section(number, narrator) for number, narrator in enumerate(narrators, 1)],
         paragraph=paragraph,
         references=references,
         wording=wording,

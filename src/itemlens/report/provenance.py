@@ -9,7 +9,7 @@ from typing import Any
 
 import itemlens
 from itemlens import limits
-from itemlens.analysis.review import Groups, Review
+from itemlens.analysis.review import Groups, MethodReview, Review
 from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods.base import Method
@@ -17,6 +17,7 @@ from itemlens.options import Options, checked_file
 from itemlens.settings import RunSettings
 from itemlens.tuning import TUNING
 
+_MOST_NAMED = 50
 _ADJUSTMENTS = {
     "bh": "adjusted for the false discovery rate (Benjamini & Hochberg, 1995)",
     "holm": "adjusted by Holm's method",
@@ -132,7 +133,8 @@ def _compared(groups: Groups) -> str:
 
 
 def _referral_rule(review: Review) -> str:
-    rule = "A flagged item was referred for review if its DIF was at least moderate"
+    outcome = "counted as showing DIF" if review.is_trait else "referred for review"
+    rule = f"An item was {outcome} if its DIF was significant and at least moderate"
     scales = dict.fromkeys(
         row.scale for variable in review.variables for row in variable.deciding.pairwise if row.scale
     )
@@ -140,6 +142,29 @@ def _referral_rule(review: Review) -> str:
         return f"{rule}."
     bounds = " or ".join(f"{scale.moderate:.3g} ({scale.name})" for scale in scales)
     return f"{rule}, an absolute effect of {bounds}."
+
+
+def _estimand(outcome: MethodReview, review: Review) -> str:
+    measure = "trait level" if review.is_trait else "ability"
+    held_equal = measure
+    if outcome.method.adjusts and review.data.covariates:
+        held_equal += f" and equal {listing(review.data.covariates, _MOST_NAMED)}"
+    if not (separable := outcome.blocks.separable_effects):
+        units = " or ".join(dict.fromkeys(row.effect_scale for row in outcome.pairwise if row.effect_scale))
+        expressed = f", expressed as {units}" if units else ""
+        return f"the difference between the groups' answers to an item at equal {held_equal}{expressed}"
+    effects = separable[0]
+    name = f"{effects.estimand} separable DIF"
+    of = f"of {effects.component} " if effects.component else ""
+    gap = "allows the groups to differ" if effects.estimand == "general" else "assumes that the groups do not differ"
+    return f"{name}, the effect {of}on an item at equal {held_equal}, which {gap} in {measure}"
+
+
+def _covariates(outcomes: list[MethodReview], review: Review) -> str:
+    named = f"The covariates were {listing(review.data.covariates, _MOST_NAMED)}"
+    if unadjusted := [outcome.method.name for outcome in outcomes if not outcome.method.adjusts]:
+        return f"{named}; the item effects of {listing(unadjusted, _MOST_NAMED)} do not hold them equal."
+    return f"{named}."
 
 
 def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
@@ -153,7 +178,10 @@ def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
         f"Differential item functioning (DIF) was examined in {counted(len(data.items), 'item')} answered by "
         f"{counted(data.people, 'person', 'people')}, by {variables}, with itemlens {version}.",
         deciding.method.description,
+        f"The estimand was {_estimand(deciding, review)}.",
     ]
+    if data.covariates:
+        sentences.append(_covariates([deciding, *checks], review))
     if any(row.anchor for row in deciding.rows):
         sentences.append(f"The anchor items were {deciding.anchor_summary.partition(';')[0]}.")
     if data.standard_errors and data.is_weighted:
@@ -168,4 +196,9 @@ def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
     if checks:
         sentences.append(f"The following served as {'checks' if len(checks) > 1 else 'a check'}.")
         sentences += dict.fromkeys(check.method.description for check in checks)
+        sentences += [
+            f"The estimand of {check.method.name} was {_estimand(check, review)}."
+            for check in checks
+            if check.blocks.separable_effects
+        ]
     return " ".join(sentences), sorted(cited)

@@ -1,5 +1,7 @@
 """Sentences on what the groups differ in besides ability and single items: a testlet, or a habit of answering."""
 
+from collections.abc import Callable
+
 from itemlens.data.blocks import SharedFactor
 from itemlens.errors import counted, listing
 from itemlens.report.wording import Narrator, capital
@@ -28,13 +30,14 @@ def _sentence(narrator: Narrator, factors: list[SharedFactor]) -> str:
         claim = f"gets {'higher' if first.difference > 0 else 'lower'} scores from {focal} than from {reference}"
     else:
         claim = f"is {'easier' if first.difference > 0 else 'harder'} for {focal} than for {reference}"
-    return f"{at_equal}, {first.name} {claim}. Its {counted(len(first.items), 'item')} go to review as a whole."
+    fate = "are counted together" if narrator.is_trait else "go to review as a whole"
+    return f"{at_equal}, {first.name} {claim}. Its {counted(len(first.items), 'item')} {fate}."
 
 
-def structure_sentences(narrator: Narrator) -> list[str]:
+def structure_sentences(narrator: Narrator, wanted: Callable[[SharedFactor], bool] = lambda _: True) -> list[str]:
     alike: dict[tuple[str, tuple[str, ...], bool], list[SharedFactor]] = {}
     for factor in narrator.variable.deciding.blocks.shared_factors:
-        if factor.differs:
+        if factor.differs and wanted(factor):
             alike.setdefault((factor.kind, factor.items, factor.difference > 0), []).append(factor)
     sentences = []
     for factors in alike.values():

@@ -5,7 +5,7 @@ import re
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -35,7 +35,18 @@ _turn = fork_safe(threading.RLock())
 
 
 def look(series: int) -> dict[str, Any]:
-    return {"color": _COLOURS[series % 8], "linestyle": _LINES[series % 4], "marker": _MARKERS[series % 8]}
+    """Past the last colour, the lines and markers shift, so that series of one colour still differ."""
+    lap, place = divmod(series, len(_COLOURS))
+    return {
+        "color": _COLOURS[place],
+        "linestyle": _LINES[(place + lap) % len(_LINES)],
+        "marker": _MARKERS[(place + lap // len(_LINES)) % len(_MARKERS)],
+    }
+
+
+def look_of(label: str, labels: Sequence[str]) -> dict[str, Any]:
+    """A group's own look in every figure, whichever groups are drawn beside it. A pooled reference is none of them."""
+    return look(labels.index(label)) if label in labels else {"color": GREY, "linestyle": "-", "marker": "o"}
 
 
 def short(text: str, longest: int = 24) -> str:

@@ -92,11 +92,14 @@ def _flagged_rows(flagged: Sequence[Row], is_pair: bool) -> Iterator[RenderableT
     }
     if is_pair:
         del columns["group"]
-    table = grid(list(columns), zip(*columns.values(), strict=True), len(columns) - 3)
+    texts = len(columns) - 3
+    if len({row.effect_scale for row in shown if row.effect_scale}) > 1:
+        columns["unit"] = [row.effect_scale or "" for row in shown]
+    table = grid(list(columns), zip(*columns.values(), strict=True), texts)
     yield Padding(table, (1, 0, 0, 2), expand=False)
     footer = f"Effects: {' or '.join(dict.fromkeys(row.effect_scale for row in flagged if row.effect_scale))}."
     if len(flagged) > len(shown):
-        footer += f" {counted(len(flagged) - len(shown), 'more flagged row')} in the full table."
+        footer += f" {counted(len(flagged) - len(shown), 'more row')} in the full table."
     yield Padding(Text(footer, style="dim"), (0, 0, 1, 2), expand=False)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from itemlens.analysis.decisions import Row
+from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.review import MethodReview
 from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.parallel import slices
@@ -14,9 +14,15 @@ ROWS_A_FIGURE = 45
 MOST_ITEMS_DRAWN = 270
 
 
+def relative_size(row: Row) -> float:
+    """In multiples of a moderate effect, so that effects in different units can be ranked."""
+    return row.magnitude / row.scale.moderate if row.scale else 0
+
+
 def _drawn(outcome: MethodReview) -> list[Row]:
     rows = [row for row in outcome.pairwise if row.effect is not None and row.scale is not None]
-    largest = sorted(rows, key=lambda row: (not row.flagged, -row.magnitude / row.scale.moderate))  # type: ignore[union-attr]
+    referred = {row.item for row in outcome.rows if row.decision == REVIEW}
+    largest = sorted(rows, key=lambda row: (row.item not in referred, not row.flagged, -relative_size(row)))
     kept = set(list(dict.fromkeys(row.item for row in largest))[:MOST_ITEMS_DRAWN])
     return [row for row in rows if row.item in kept]
 
@@ -38,6 +44,8 @@ def interval_figures(outcome: MethodReview, narrator: Narrator, most: int = ROWS
 def map_figures(outcome: MethodReview, narrator: Narrator, most: int = ROWS_A_FIGURE) -> Iterator[Plot]:
     rows = _drawn(outcome)
     items = list(dict.fromkeys(row.item for row in rows))
+    marked = {row.item for row in rows if row.decision == REVIEW}
+    rows += [row for row in outcome.rows if row.is_omnibus and row.decision == REVIEW and row.item not in marked]
     for part in _pages(len(items), most):
         shown = set(items[part])
         yield map_figure([row for row in rows if row.item in shown], narrator)

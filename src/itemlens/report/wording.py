@@ -7,16 +7,23 @@ from functools import cached_property
 from itemlens.analysis.decisions import INCONCLUSIVE, NOT_TESTABLE, PASS, REVIEW, Row
 from itemlens.analysis.dtf import Impact
 from itemlens.analysis.intervals import Interval
+from itemlens.analysis.pass_rates import PassRate
 from itemlens.analysis.review import Review, ScaleReview, VariableReview
+from itemlens.data.evidence import ALL_GROUPS
 from itemlens.data.responses import POOLED
 from itemlens.errors import counted, listing
 from itemlens.io.table import as_number
 
 _MOST_SENTENCE_GROUPS = 3
 _BY_URGENCY = (REVIEW, INCONCLUSIVE, NOT_TESTABLE, PASS)
+_IN_A_PAPER: dict[str, str] = {REVIEW: "DIF", PASS: "little or none"}
 NOT_PROOF = (
     "A difference at equal ability is not proof of bias. It says that something besides what the test measures affects "
     "the item; only people who know the content can say whether that something is unfair."
+)
+NOT_PROOF_IN_A_PAPER = (
+    "DIF shows that something besides the trait affects the answers to an item. Whether that amounts to bias depends "
+    "on the item's content."
 )
 SHARED_DIF = (
     "An unfairness that most items share looks like a true difference between the groups, and no method can find it."
@@ -35,7 +42,9 @@ def signed(value: float | None, digits: int = 2) -> str:
 
 
 def span(low: float | None, high: float | None, digits: int = 2) -> str:
-    return "" if low is None else f"{signed(low, digits)} to {signed(high, digits)}"
+    """Nothing, unless both ends are numbers."""
+    ends = [signed(low, digits), signed(high, digits)]
+    return " to ".join(ends) if all(ends) else ""
 
 
 def p_value(p: float | None) -> str:
@@ -44,6 +53,28 @@ def p_value(p: float | None) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def size_of(row: Row) -> str:
+    """As every table and figure of the page gives it. A difference that may be chance has no size to speak of."""
+    return (row.size or "") if row.flagged and not row.too_few else ""
+
+
+def favoured(row: Row) -> str | None:
+    """The group that the item favours, if it is clear that it favours one."""
+    return row.higher_for if size_of(row) and row.pattern != "crossing" else None
+
+
+def statistics(row: Row) -> str:
+    """As a paper gives them, in brackets."""
+    parts = []
+    if row.effect is not None:
+        parts.append(f"{row.effect_scale} {signed(row.effect)}")
+    if interval := span(row.ci_low, row.ci_high):
+        parts.append(f"95% CI {interval}")
+    if row.q is not None:
+        parts.append("adjusted p < .001" if row.q < 0.001 else f"adjusted p = {p_value(row.q)}")
+    return ", ".join(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +99,15 @@ class Narrator:
         return f"at equal {self.measure}"
 
     @property
+    def need_review(self) -> str:
+        """What the page says of the items whose decision is review."""
+        return "show DIF" if self.is_trait else "need review"
+
+    def decision(self, decision: str) -> str:
+        """A paper refers nothing to anyone."""
+        return _IN_A_PAPER.get(decision, decision) if self.is_trait else decision
+
+    @property
     def has_scales(self) -> bool:
         return len(self.variable.scales) > 1
 
@@ -75,7 +115,15 @@ class Narrator:
         """A group as a legend shows it. A bare code means little without its column."""
         if label == POOLED:
             return "all others"
+        if label == ALL_GROUPS:
+            return "all groups"
         return label if as_number(label) is None else f"{self.variable.name} = {label}"
+
+    def favours(self, row: Row) -> str:
+        """As a table's cell gives it."""
+        if label := favoured(row):
+            return self.name(label)
+        return "each in turn" if size_of(row) and row.pattern == "crossing" else ""
 
     def group(self, label: str) -> str:
         if self.variable.groups.is_continuous:
@@ -205,14 +253,17 @@ class Narrator:
             verb = "needs" if len(review) == 1 else "need"
             return f"{len(review):,} of {counted(total, 'item')} {verb} review: {listing(review)}."
         if len(self.items_with(INCONCLUSIVE, scale)) + len(self.items_with(NOT_TESTABLE, scale)) == total:
-            return "No item could be cleared or flagged with these data."
+            return "These data can neither clear an item nor single one out."
+        if self.variable.deciding.cautions and scale is None:
+            return f"None of the {counted(total, 'item')} stands out from the rest, but that does not clear them."
         return f"None of the {counted(total, 'item')} was found to need review."
 
     def remainder(self) -> str:
         """What became of the items that are not for review."""
         parts = []
-        if passed := len(self.items_with(PASS)):
-            parts.append(f"{counted(passed, 'item')} passed")
+        is_in_doubt = self.variable.deciding.cautions and not self.variable.to_review
+        if (passed := len(self.items_with(PASS))) and not is_in_doubt:
+            parts.append(f"{counted(passed, 'item')} {'showed little or no DIF' if self.is_trait else 'passed'}")
         if unsure := len(self.items_with(INCONCLUSIVE)):
             parts.append(f"for {counted(unsure, 'item')} the data are too few to rule out a large difference")
         if untested := len(self.items_with(NOT_TESTABLE)):
@@ -221,32 +272,28 @@ class Narrator:
             parts.append(f"nothing can be said about {listing(map(self.name, self.small_groups))}")
         return capital("; ".join(parts)) + "." if parts else ""
 
-    def _on_the_total(self, impact: Impact, difference: Interval) -> list[str]:
+    def on_the_total(self, impact: Impact, difference: Interval) -> str:
+        """The cost is that of every difference found, so no count of items is given beside that of the headline."""
         focal = self.group(impact.focal)
         reference = self.group(impact.reference)
-        out_of = f"out of {impact.total_points:.0f}"
+        at_equal = f"At equal {self.measure}"
+        if not impact.flagged_items:
+            return f"{at_equal}, no difference was found between the totals of {focal} and {reference}."
         points = f"{rough(abs(difference.estimate))} points"
-        is_gain = difference.estimate >= 0
-        if impact.flagged_items == 1:
-            claim = f"the flagged item adds {points} to" if is_gain else f"the flagged item takes {points} from"
-        else:
-            claim = f"the {impact.flagged_items} flagged items together "
-            claim += f"add {points} to" if is_gain else f"take {points} from"
-        if impact.flagged_items:
-            first = f"At equal {self.measure}, {claim} the total of {focal}, {out_of}, compared with {reference}."
-        else:
-            first = (
-                f"With no item flagged, the totals of {focal} and {reference} show no difference at equal "
-                f"{self.measure}."
-            )
-        if difference.low is None:
-            return [first]
-        unit = "points" if impact.flagged_items else f"points, {out_of}"
-        return [
-            first,
+        claim = f"add {points} to" if difference.estimate >= 0 else f"take {points} from"
+        return (
+            f"{at_equal}, the differences found, large and small, {claim} the total of {focal}, "
+            f"out of {impact.total_points:.0f}, compared with {reference}."
+        )
+
+    def _on_the_doubt(self, impact: Impact, difference: Interval) -> str:
+        if not (interval := span(difference.low, difference.high)):
+            return ""
+        unit = "points" if impact.flagged_items else f"points, out of {impact.total_points:.0f}"
+        return (
             "Allowing for items that may have been missed, the 95% interval of the difference in totals is "
-            f"{span(difference.low, difference.high)} {unit}.",
-        ]
+            f"{interval} {unit}."
+        )
 
     def _on_the_gap(self, impact: Impact) -> str:
         if impact.gap_with_flagged is None or impact.gap_without_flagged is None:
@@ -257,25 +304,29 @@ class Narrator:
 
         stands = f"{self.group(impact.focal)} stands {side(impact.gap_with_flagged)} {self.group(impact.reference)}"
         if impact.flagged_items:
-            stands += f" with the flagged items counted, and {side(impact.gap_without_flagged)} without them"
+            stands += f" as scored, and {side(impact.gap_without_flagged)} once those differences are allowed for"
         return f"On average, {stands}."
 
-    def consequences(self, impact: Impact) -> list[str]:
-        if impact.score_difference is None:
-            return [f"The effect on scores of {self.group(impact.focal)} could not be estimated. {impact.note}"]
-        sentences = [*self._on_the_total(impact, impact.score_difference), self._on_the_gap(impact)]
+    def on_passing(self, label: str, rate: PassRate, scale: str) -> str:
         cut = f"{self.review.cut_score or 0:g}"
         mark = f"{cut} on the whole test" if self.has_scales else cut
-        for label, rate in ((impact.focal, impact.pass_focal), (impact.reference, impact.pass_reference)):
-            if rate is None:
-                continue
-            share = f"The share of {self.group(label)} that reaches {mark} is {rate.now:.1%}"
-            if impact.flagged_items:
-                share += (
-                    f"; it would be {rate.now + rate.change.estimate:.1%} if the flagged items worked alike for all"
-                )
-            sentences.append(f"{share}.")
-        return sentences
+        share = f"The share of {self.group(label)} that reaches {mark} is {rate.now:.1%}"
+        if not rate.change.estimate:
+            return f"{share}."
+        items = f"every item of {scale}" if self.has_scales else "every item"
+        return f"{share}; it would be {rate.now + rate.change.estimate:.1%} if {items} worked alike for all."
+
+    def consequences(self, impact: Impact) -> list[str]:
+        """Pass rates come first, since they are what a reader asks about."""
+        difference = impact.score_difference
+        if difference is None:
+            return [f"The effect on scores of {self.group(impact.focal)} could not be estimated. {impact.note}"]
+        rates = ((impact.focal, impact.pass_focal), (impact.reference, impact.pass_reference))
+        sentences = [self.on_passing(label, rate, impact.scale) for label, rate in rates if rate]
+        sentences.append(self.on_the_total(impact, difference))
+        sentences.append(self._on_the_doubt(impact, difference))
+        sentences.append(self._on_the_gap(impact))
+        return list(filter(None, sentences))
 
 
 def narrators_of(review: Review) -> list[Narrator]:
