@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Literal
 
+from itemlens.data.group_blocks import Departures, GroupMeans
 from itemlens.engines.arrays import Array
 
 Estimand = Literal["general", "simple"]
@@ -107,6 +108,8 @@ class Blocks:
     importances: tuple[Importance, ...] = ()
     separable_effects: tuple[SeparableEffects, ...] = ()
     shared_factors: tuple[SharedFactor, ...] = ()
+    group_means: tuple[GroupMeans, ...] = ()
+    departures: tuple[Departures, ...] = ()
 
     @classmethod
     def joined(cls, parts: "Sequence[Blocks]") -> "Blocks":
