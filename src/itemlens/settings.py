@@ -215,6 +215,9 @@ class Settings(FlagSettings, DataSettings):
         section=_REPORT,
     )
     figures: bool = option(False, "Also save every figure, and each item's curves, as SVG and PNG.", section=_REPORT)
+    scores: bool = option(
+        False, "Also give each person's ability, with and without the items with DIF split by group.", section=_REPORT
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

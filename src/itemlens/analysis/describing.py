@@ -10,6 +10,8 @@ from itemlens.analysis.curves import Curves, curves_of
 from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.distractors import OptionShares, option_shares
 from itemlens.analysis.dtf import Impact, scale_impacts
+from itemlens.analysis.follow_up import FollowUp
+from itemlens.analysis.options import Option, card_shares, options_of
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.overview import quality_of, score_distribution
 from itemlens.analysis.review import DataFacts, Groups, MethodFacts, MethodReview, Review, ScaleReview, VariableReview
@@ -56,28 +58,39 @@ def _curves(view: ScaleView, leading: dict[str, list[Row]]) -> list[Curves]:
     return []
 
 
-def _options(view: ScaleView, leading: dict[str, list[Row]]) -> list[OptionShares]:
+def _card_shares(view: ScaleView, leading: dict[str, list[Row]], options: list[Option]) -> list[OptionShares]:
+    """As the table of options has them, for the items that it holds."""
+    found = []
     by_focal: dict[str, list[str]] = {}
     for item, rows in _led_in(view, leading).items():
-        if rows[0].decision == REVIEW:
+        if rows[0].decision != REVIEW:
+            continue
+        if shares := card_shares(options, rows[0].focal, item):
+            found.append(shares)
+        else:
             by_focal.setdefault(rows[0].focal, []).append(item)
-    return [shares for focal, items in by_focal.items() for shares in option_shares(view, focal, items)]
+    return found + [shares for focal, items in by_focal.items() for shares in option_shares(view, focal, items)]
 
 
-def _scale_review(variable: VariableOutcome, name: str, items: tuple[str, ...]) -> tuple[ScaleReview, list[Curves]]:
+def _scale_review(
+    variable: VariableOutcome, name: str, items: tuple[str, ...]
+) -> tuple[ScaleReview, list[Curves], list[Option]]:
     """All by the deciding method, and so from one model or table."""
     leading = _leading_rows(variable.deciding)
     curves: list[Curves] = []
     impacts: list[Impact] = []
-    options: list[OptionShares] = []
+    shares: list[OptionShares] = []
+    options: list[Option] = []
     quality = None
     for view in scale_views(variable.deciding, set(items)):
         curves += _curves(view, leading)
         impacts += scale_impacts(variable, name, view)
         with suppress(FitError):
+            options += options_of(view)
+        with suppress(FitError):
             quality = quality or quality_of(name, view)
-            options += _options(view, leading)
-    return ScaleReview(name, items, tuple(impacts), quality, tuple(options)), curves
+            shares += _card_shares(view, leading, options)
+    return ScaleReview(name, items, tuple(impacts), quality, tuple(shares)), curves, options
 
 
 def _anchor_rounds(contrast: Contrast) -> Table:
@@ -118,10 +131,12 @@ def _variable_review(variable: VariableOutcome) -> VariableReview:
     responses = variable.responses
     scales = []
     deciding_curves = []
+    options = []
     for name, mask in scales_of(responses).items():
-        scale, curves = _scale_review(variable, name, tuple(compress(responses.items, mask)))
+        scale, curves, own_options = _scale_review(variable, name, tuple(compress(responses.items, mask)))
         scales.append(scale)
         deciding_curves += curves
+        options += own_options
     methods = [_method_review(variable.deciding, deciding_curves)]
     for check in variable.methods[1:]:
         leading = _leading_rows(check)
@@ -129,7 +144,12 @@ def _variable_review(variable: VariableOutcome) -> VariableReview:
         methods.append(_method_review(check, [curves for view in views for curves in _curves(view, leading)]))
     distribution = score_distribution(responses)
     return VariableReview(
-        Groups.of(responses.grouping), tuple(methods), tuple(scales), distribution, tuple(variable.notes)
+        Groups.of(responses.grouping),
+        tuple(methods),
+        tuple(scales),
+        distribution,
+        tuple(variable.notes),
+        FollowUp.of(variable, options),
     )
 
 

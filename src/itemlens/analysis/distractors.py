@@ -14,6 +14,8 @@ from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array, divide
 from itemlens.models.fitted import FittedModel
 
+RARE = "(rare answers)"
+
 
 @dataclass(frozen=True, eq=False)
 class OptionShares:
@@ -64,7 +66,7 @@ def _shares(responses: Responses, item: str, pair: list[int], weights: Array) ->
     is_right = np.array(choices.keyed.get(item, [False] * len(labels)))[is_common].tolist()
     shares = weighted[:, is_common]
     if people[:, ~is_common].any():
-        options.append("(rare answers)")
+        options.append(RARE)
         is_right.append(False)
         shares = np.column_stack([shares, weighted[:, ~is_common].sum(axis=1)])
     focal = responses.grouping.labels[pair[1]]

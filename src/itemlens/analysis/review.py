@@ -12,7 +12,9 @@ from itemlens.analysis.curves import Curves, ItemCurves
 from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.distractors import OptionShares
 from itemlens.analysis.dtf import Impact, impact_table
+from itemlens.analysis.follow_up import FollowUp
 from itemlens.analysis.overview import Quality, ScoreDistribution
+from itemlens.analysis.rescoring.changes import Adjustment
 from itemlens.data.blocks import Blocks
 from itemlens.data.evidence import Table, labelled, stacked
 from itemlens.data.responses import Grouping
@@ -114,6 +116,7 @@ class VariableReview:
     scales: tuple[ScaleReview, ...]
     distribution: ScoreDistribution
     notes: tuple[str, ...]
+    follow_up: FollowUp = field(default_factory=FollowUp)
 
     def __post_init__(self) -> None:
         if not (self.methods and self.scales and all(outcome.pairwise for outcome in self.methods)):
@@ -176,6 +179,8 @@ class Review:
     cut_score: float | None
     data: DataFacts
     variables: tuple[VariableReview, ...]
+    adjustment: Adjustment | None = None
+    """If DIF-adjusted scores were asked for."""
 
     def __post_init__(self) -> None:
         items = set(self.data.items)
@@ -191,7 +196,7 @@ class Review:
     @property
     def notes(self) -> list[str]:
         by_variable = [f"{variable.name}: {note}" for variable in self.variables for note in variable.notes]
-        return [*self.data.notes, *by_variable]
+        return [*self.data.notes, *by_variable, *(self.adjustment.notes if self.adjustment else ())]
 
     def impact_table(self) -> Table:
         return impact_table([impact for variable in self.variables for impact in variable.impacts])
@@ -202,4 +207,6 @@ class Review:
             for outcome in variable.methods:
                 for name, table in outcome.all_tables().items():
                     parts.setdefault(name, []).append(labelled(table, variable=variable.name, method=outcome.label))
+            for name, table in variable.follow_up.tables().items():
+                parts.setdefault(name, []).append(labelled(table, variable=variable.name))
         return {name: stacked(tables) for name, tables in parts.items()}

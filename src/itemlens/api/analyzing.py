@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from itemlens.analysis.choosing import parse_methods
 from itemlens.analysis.describing import describe
+from itemlens.analysis.rescoring.plan import Plan
 from itemlens.analysis.run import analyse
 from itemlens.analysis.screening import screening_notes
 from itemlens.api.common import is_pandas, plain_text, working
-from itemlens.api.rereading import Inputs
+from itemlens.api.rereading import Inputs, with_ungrouped
+from itemlens.api.rescoring import adjusted
 from itemlens.api.result import Contents, Result
 from itemlens.data.responses import Responses
 from itemlens.errors import InputError, listing
@@ -111,6 +113,7 @@ def analyze(
     item_text: Any = None,
     wording: Literal["ability", "trait"] | None = None,
     figures: bool | None = None,
+    scores: bool | None = None,
     config: AnyPath | None = None,
     progress: bool | None = None,
     **unknown: Any,
@@ -174,6 +177,7 @@ def analyze(
         item_text: A table with columns item and text, for the report.
         wording: Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating.
         figures: Have `save` also write every figure, and each item's curves, as SVG and PNG.
+        scores: Also give each person's ability, with and without the items with DIF split by group.
         config: A TOML file of these settings, which keywords override.
         progress: Show the progress of a long run. Default: in a terminal or notebook.
         **unknown: Any other keyword raises InputError, which names the nearest one.
@@ -184,9 +188,14 @@ def analyze(
         responses = with_polars(_read, data, replace(chosen, method=()))
         source = Source.of(data, responses)
         review = describe(analyse(responses, chosen))
+        people_scores = None
+        if chosen.scores:
+            everyone = with_ungrouped(responses, data, replace(chosen, method=()))
+            people_scores, adjustment = adjusted(everyone, review, Plan.found(review))
+            review = replace(review, adjustment=adjustment)
     contents = Contents(Provenance.of("analyze", source, chosen), review)
     run = record("analyze", source, chosen, review.notes)
-    return Result(contents, run, is_pandas(data), progress, Inputs.of(data, chosen))
+    return Result(contents, run, is_pandas(data), progress, Inputs.of(data, chosen, people_scores))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,6 +6,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from itemlens.data.evidence import Table
 from itemlens.data.responses import Responses
 from itemlens.errors import InputError, quoted
 from itemlens.forks import with_polars
@@ -23,10 +26,14 @@ class Inputs:
 
     data: Any
     settings: DataSettings
+    scores: Table | None = None
+    """People's adjusted scores, if they were asked for."""
 
     @classmethod
-    def of(cls, data: Any, settings: DataSettings) -> "Inputs":
-        return cls(Path(data).expanduser().absolute() if isinstance(data, str | os.PathLike) else data, settings)
+    def of(cls, data: Any, settings: DataSettings, scores: Table | None) -> "Inputs":
+        return cls(
+            Path(data).expanduser().absolute() if isinstance(data, str | os.PathLike) else data, settings, scores
+        )
 
 
 def _settings(inputs: Inputs | None, run: Mapping[str, Any], changed: Mapping[str, Any]) -> DataSettings:
@@ -41,7 +48,10 @@ def _settings(inputs: Inputs | None, run: Mapping[str, Any], changed: Mapping[st
     return DataSettings.from_mapping(values, "rescore")
 
 
-def _recorded_file(source: Source) -> str:
+def locate(source: Source, inputs: Inputs | None) -> Any:
+    """The frame or the path that was analysed."""
+    if inputs:
+        return inputs.data
     if source.file is None:
         raise InputError("The analysis was of a data frame, and a result holds nobody's answers. Give them as data=.")
     if not Path(source.file).expanduser().is_file():
@@ -52,12 +62,27 @@ def _recorded_file(source: Source) -> str:
     return source.file
 
 
+def with_ungrouped(analysed: Responses, data: Any, settings: DataSettings) -> Responses:
+    """Someone who gave no group is no part of the analysis, but is still owed a score.
+
+    Such rows stay out if they cannot be read as answers, or would change how the others' are scored.
+    """
+    if analysed.person_of_row().min() >= 0:
+        return analysed
+    try:
+        everyone = with_polars(read, data, settings, True)
+    except InputError:
+        return analysed
+    assert everyone.rows is not None and analysed.rows is not None
+    others = np.isin(everyone.rows, analysed.rows)
+    is_same = everyone.items == analysed.items and np.array_equal(everyone.totals()[others], analysed.totals())
+    return everyone if is_same else analysed
+
+
 def read_again(
     source: Source, inputs: Inputs | None, run: Mapping[str, Any], data: Any, changed: Mapping[str, Any]
 ) -> tuple[Responses, DataSettings]:
-    """`data` and `changed` say where the tables are now."""
-    if data is None:
-        data = inputs.data if inputs else _recorded_file(source)
+    """`changed` holds the settings that differ from the analysis's, such as where a key is now."""
     settings = _settings(inputs, run, changed)
     remedy = "Scores must rest on the data that the decisions did: give those with --data, or analyse these first."
     if source.file is not None and isinstance(data, str | os.PathLike) and Source.digest_of(data) != source.sha256:
@@ -68,4 +93,4 @@ def read_again(
     if has_other_ids or (source.scored and now.scored != source.scored):
         what = "identifiers" if has_other_ids else "scored answers, groups or weights"
         raise InputError(f"The {what} are not those that were analysed: the data or a key has changed. {remedy}")
-    return responses, settings
+    return with_ungrouped(responses, data, settings), settings

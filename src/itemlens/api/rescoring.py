@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itemlens.analysis.rescoring.outcome import Summary, rescore, with_scales_of
+from itemlens.analysis.rescoring.changes import Adjustment
+from itemlens.analysis.rescoring.outcome import Summary, adjust_scores, rescore, with_scales_of
 from itemlens.analysis.rescoring.plan import Plan
 from itemlens.analysis.review import Review
 from itemlens.api.common import as_frame, plain_text, save_folder, working
@@ -73,7 +74,7 @@ class Rescored:
 
     def plot(self) -> "Figure":
         """How far the people of each group move."""
-        from itemlens.report.rescoring import moves_figure
+        from itemlens.report.follow_up_figures import moves_figure
 
         return moves_figure(self._summary.changes)
 
@@ -94,10 +95,18 @@ class Rescored:
         return plain_text(self)
 
 
-def identifiers_of(responses: Responses) -> Any:
+def _identifiers(responses: Responses) -> Any:
     """Without --id, the input's rows, counted from 1."""
     assert responses.rows is not None
     return responses.rows + 1 if responses.ids is None else responses.ids
+
+
+def adjusted(responses: Responses, review: Review, plan: Plan) -> tuple[Table, Adjustment]:
+    """A row for each row of the input, which is blank where nobody could be scored."""
+    table, adjustment = adjust_scores(with_scales_of(review, responses), plan)
+    person = responses.person_of_row()
+    ids = np.arange(len(person)) + 1 if responses.ids is None else np.append(responses.ids, [None])[person]
+    return {"id": ids} | table, adjustment
 
 
 def _named_references(responses: Responses, references: Sequence[str]) -> frozenset[str]:
@@ -139,7 +148,7 @@ def rescored(
 ) -> Rescored:
     plan = Plan.decided(verdicts, _named_references(responses, references))
     people, summary = rescore(with_scales_of(review, responses), review, plan, cut)
-    table: Table = {"id": identifiers_of(responses)}
+    table: Table = {"id": _identifiers(responses)}
     for grouping in responses.groupings:
         if grouping.name not in people:
             labels = np.array([*grouping.labels, None], dtype=object)

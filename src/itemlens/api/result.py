@@ -12,18 +12,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import itemlens
+from itemlens.analysis.rescoring.changes import Adjustment
+from itemlens.analysis.rescoring.plan import Plan
 from itemlens.analysis.review import MethodReview, Review, VariableReview
 from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working, write_page
-from itemlens.api.rereading import Inputs, read_again
-from itemlens.api.rescoring import Rescored, rescored
+from itemlens.api.rereading import Inputs, locate, read_again
+from itemlens.api.rescoring import Rescored, adjusted, rescored
 from itemlens.data.evidence import Table
 from itemlens.errors import InputError
 from itemlens.forks import with_polars
 from itemlens.io.names import Names
 from itemlens.io.verdicts import read_verdicts
 from itemlens.output import AnyPath
+from itemlens.parallel import notice
 from itemlens.report.provenance import Provenance
-from itemlens.report.tables import items_table, table_files
+from itemlens.report.tables import csv_files, items_table, table_files
 from itemlens.report.wording import Narrator, narrators_of
 from itemlens.serialise import to_json
 from itemlens.settings import RescoreSettings
@@ -65,6 +68,9 @@ class Result:
         review = self._review
         return {"items": items_table(review.rows), "impact": review.impact_table(), **review.method_tables()}
 
+    def _people_tables(self) -> dict[str, Table]:
+        return {"scores": self._inputs.scores} if self._inputs and self._inputs.scores else {}
+
     @cached_property
     def table(self) -> Any:
         """A row for each item, comparison and method, as in items.csv."""
@@ -78,7 +84,8 @@ class Result:
     @cached_property
     def tables(self) -> dict[str, Any]:
         """Every table, by the name of its CSV file."""
-        return {name: as_frame(table, self._pandas) for name, table in self._tables().items()}
+        tables = {name: as_frame(table, self._pandas) for name, table in self._tables().items()}
+        return tables | {name: self.scores() for name in self._people_tables()}
 
     @property
     def notes(self) -> list[str]:
@@ -191,8 +198,54 @@ class Result:
         }
         with working(chosen.jobs, self._progress):
             verdicts = with_polars(read_verdicts, decisions, review.data.items, names)
+            data = locate(source, self._inputs) if data is None else data
             responses, reading = read_again(source, self._inputs, self.run, data, vars(chosen))
             return rescored(responses, reading.reference, review, verdicts, cut, run, self._pandas or is_pandas(data))
+
+    def _adjusted(self, data: Any, settings: dict[str, Any]) -> tuple[Table, Adjustment]:
+        review = self._review
+        if self._inputs and self._inputs.scores and review.adjustment and data is self._inputs.data and not settings:
+            return self._inputs.scores, review.adjustment
+        chosen = RescoreSettings.from_mapping(settings, "scores")
+        with working(chosen.jobs, self._progress):
+            responses, _ = read_again(self._contents.provenance.source, self._inputs, self.run, data, vars(chosen))
+            table, adjustment = adjusted(responses, review, Plan.found(review))
+            for note in adjustment.notes:
+                notice(note)
+        return table, adjustment
+
+    def scores(self, *, data: Any = None, **settings: Any) -> Any:
+        """Each person's `ability`, and the same `adjusted` for DIF, with errors: a row for each row of the input.
+
+        The adjustment splits the items with DIF, which scores people by their group: two people who gave the same
+        answers can then get different scores. It is meant for research. For decisions about people, see `rescore`.
+
+        Args:
+            data: The data that were analysed, if they have moved, or were a frame and this result was loaded.
+            **settings: As in `rescore`.
+        """
+        data = locate(self._contents.provenance.source, self._inputs) if data is None else data
+        scores = as_frame(self._adjusted(data, settings)[0], self._pandas or is_pandas(data))
+        return scores.set_axis(data.index) if is_pandas(data) else scores
+
+    def plot_scores(self, *, data: Any = None, **settings: Any) -> "Figure":
+        """How far the adjustment of `scores` moves the people of each group."""
+        from itemlens.report.follow_up_figures import moves_figure
+
+        if self._review.adjustment:
+            return moves_figure(self._review.adjustment.changes)
+        data = locate(self._contents.provenance.source, self._inputs) if data is None else data
+        return moves_figure(self._adjusted(data, settings)[1].changes)
+
+    def plot_features(self, variable: str | None = None) -> "Figure":
+        """How far each kind of item leans towards a group."""
+        from itemlens.report.features import FeatureStory
+        from itemlens.report.follow_up_figures import feature_figures
+
+        for chosen in self._variables(variable):
+            for figure in feature_figures(FeatureStory(Narrator(self._review, chosen))):
+                return figure
+        raise InputError("No feature of the items was tested. Give a table of them as --item-info.")
 
     def _page(self) -> bytes:
         from itemlens.report.page import report_page
@@ -216,6 +269,8 @@ class Result:
         with working(1, self._progress):
             files = with_polars(table_files, self._tables(), self.notes)
             files |= self._report_files() | {CONTENTS: to_json(self._contents)}
+            if people := self._people_tables():  # not in the workbook, which goes to the committee
+                files |= with_polars(csv_files, people)
             return save_folder(folder, files, self.run)
 
     def __rich__(self) -> Any:

@@ -193,7 +193,7 @@ def _refuse_repeated_occasions(reading: Reading, person: Array) -> None:
         )
 
 
-def _kept_people(reading: Reading, raw: Raw) -> Raw:
+def _kept_people(reading: Reading, raw: Raw, keep_ungrouped: bool) -> Raw:
     """Leave out those with no answers, group, weight or ability, and repeat each row by its count."""
     kept = np.arange(raw.people)
     rows = reading.rows
@@ -216,7 +216,7 @@ def _kept_people(reading: Reading, raw: Raw) -> Raw:
         for column in [own for grouping in groupings if grouping.values is None for own in crossed[grouping.name]]:
             reading.note_labels_read_as_missing(column)
         has_group = np.any([grouping.codes >= 0 for grouping in groupings], axis=0)
-        leave(~has_group, "person", f"no {' or '.join(grouping.name for grouping in groupings)}")
+        leave(~(has_group | keep_ungrouped), "person", f"no {' or '.join(grouping.name for grouping in groupings)}")
     if name := _column(reading, "weight"):
         leave(read_weights(reading.quietly(), [name])[:, 0] == 0, "row", "a weight of zero")
     if name := _column(reading, "ability"):
@@ -252,7 +252,7 @@ def _key_entries(reading: Reading, key: Key, answers: _Answers, info: ItemInfo, 
     return {name: entries[name] for name in answers.order if name in entries}
 
 
-def read(source: Any, settings: DataSettings) -> Responses:
+def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> Responses:
     check_design_settings(settings)
     announce("Reading the data")
     table, split = _open(source, settings)
@@ -260,7 +260,7 @@ def read(source: Any, settings: DataSettings) -> Responses:
     info = ItemInfo.read(settings.item_info)
     key = Key.read(settings.key)
     answers = _read_long(reading, info, key) if settings.long else _read_wide(reading, info, key, split)
-    raw = _kept_people(reading, answers.raw)
+    raw = _kept_people(reading, answers.raw, keep_ungrouped)
     refuse_errors(raw, reading)
     items = raw.names
     info = info.about(items)

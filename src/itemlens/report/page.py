@@ -17,10 +17,12 @@ from itemlens.analysis.review import MethodReview, Review, VariableReview
 from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.errors import counted, listing
 from itemlens.parallel import announce
-from itemlens.report import views, wording
+from itemlens.report import follow_up_figures, views, wording
 from itemlens.report.cards import Cards
 from itemlens.report.causal import CausalStory, stories_of
+from itemlens.report.features import FeatureStory
 from itemlens.report.figures import distribution_figure, effect_figure
+from itemlens.report.item_analysis import ItemAnalysis
 from itemlens.report.item_table import ItemTable
 from itemlens.report.provenance import Provenance, methods_paragraph
 from itemlens.report.shared import Shared
@@ -190,6 +192,9 @@ def report_page(review: Review, provenance: Provenance, keep: Callable[[Plot, st
         paragraph=paragraph,
         references=references,
         wording=wording,
+        feature_story=FeatureStory,
+        item_analysis=ItemAnalysis,
+        follow_up_figures=follow_up_figures,
         views=views,
         inconclusive=INCONCLUSIVE,
         fewest_shown=FEWEST_IN_A_POINT,

@@ -1,18 +1,16 @@
-"""What rescoring did, in words, in a picture and as a page. None of them holds a person's row."""
+"""What rescoring did, in words and as a page. Neither holds a person's row."""
 
 from collections.abc import Sequence
 
-import numpy as np
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from itemlens.analysis.rescoring.outcome import Change, Remaining, Summary
-from itemlens.errors import InputError, counted, listing
-from itemlens.report.style import BLUE, FAINT, Plot, canvas, label_inches, short, styled
+from itemlens.analysis.rescoring.changes import Change
+from itemlens.analysis.rescoring.outcome import Remaining, Summary
+from itemlens.errors import counted, listing
 from itemlens.report.tables import frame
 
 _MOST_SENTENCES = 12
-_MOST_ROWS_DRAWN = 60
 
 
 def _done(summary: Summary) -> str:
@@ -67,36 +65,13 @@ def sentences(summary: Summary) -> list[str]:
     ]
 
 
-@styled()
-def moves_figure(changes: Sequence[Change]) -> Plot:
-    """For each group, the middle half and the middle 90% of the changes in people's abilities."""
-    shown = [change for change in changes if change.move_p50 is not None][:_MOST_ROWS_DRAWN]
-    if not shown:
-        raise InputError("No ability could be estimated, so there is nothing to plot. See the notes.")
-    has_scales = len({change.scale for change in shown}) > 1
-    labels = [
-        short(f"{own.variable}={own.group}, {own.scale}" if has_scales else f"{own.variable}={own.group}", 32)
-        for own in shown
-    ]
-    figure, axes = canvas(0.95 + 0.3 * len(shown), left=label_inches(labels))
-    rows = np.arange(len(shown))
-    moves = np.array([[own.move_p05, own.move_p25, own.move_p50, own.move_p75, own.move_p95] for own in shown]).T
-    axes.axvline(0, color=FAINT, zorder=0)
-    axes.hlines(rows, moves[0], moves[4], color=BLUE, linewidth=1.2)
-    axes.hlines(rows, moves[1], moves[3], color=BLUE, linewidth=7)
-    axes.plot(moves[2], rows, "o", color="white", markeredgecolor=BLUE, markersize=5)
-    axes.set_yticks(rows, labels)
-    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Change in ability (standard deviations)")
-    axes.set_title("Median, middle half and middle 90% of people", fontsize=9)
-    return figure
-
-
 def rescoring_summary(summary: Summary, notes: Sequence[str]) -> RenderableType:
     first, *rest = sentences(summary)
     return Group(Text(first, "bold"), *map(Text, rest), *(Text(f"- {note}") for note in notes))
 
 
 def rescoring_page(summary: Summary, notes: Sequence[str], source: str) -> bytes:
+    from itemlens.report.follow_up_figures import moves_figure
     from itemlens.report.page import render
 
     has_moves = any(change.move_p50 is not None for change in summary.changes)

@@ -20,6 +20,8 @@ from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method
+from itemlens.report.features import FeatureStory
+from itemlens.report.item_analysis import ItemAnalysis
 from itemlens.report.structure import structure_sentences
 from itemlens.report.tables import frame
 from itemlens.report.wording import Narrator, narrators_of, p_value, signed, span
@@ -114,6 +116,13 @@ def _scales(narrator: Narrator) -> Iterator[RenderableType]:
             yield Padding(sentences, (0, 0, 0, 2), expand=False) if narrator.has_scales else sentences
 
 
+def _follow_up(narrator: Narrator) -> Iterator[RenderableType]:
+    analysis = ItemAnalysis(narrator)
+    yield from map(Text, FeatureStory(narrator).findings()[:_MOST_SENTENCES])
+    if analysis.undecided and not narrator.variable.to_review:
+        yield Text(analysis.where_to_look())
+
+
 def _variable(narrator: Narrator) -> Iterator[RenderableType]:
     variable = narrator.variable
     deciding, *checks = variable.methods
@@ -127,6 +136,7 @@ def _variable(narrator: Narrator) -> Iterator[RenderableType]:
     if flagged := [*review, *(row for row in deciding.pairwise if row.flagged and row.decision != REVIEW)]:
         yield from _flagged_rows(flagged, is_pair=len({row.focal for row in deciding.pairwise}) == 1)
     yield from _scales(narrator)
+    yield from _follow_up(narrator)
     yield Text(f"Decided by {deciding.label}. Anchors: {deciding.anchor_summary}.")
     for check in checks:
         items = dict.fromkeys(row.item for row in check.pairwise if row.decision == REVIEW)
@@ -145,7 +155,8 @@ def _variable(narrator: Narrator) -> Iterator[RenderableType]:
 def analysis_summary(review: Review) -> RenderableType:
     data = review.data
     head = [Text(_counts(data.people, data.categories), style="bold"), *_bullets(data.notes)]
-    return Group(*head, *(part for narrator in narrators_of(review) for part in _variable(narrator)))
+    parts = [part for narrator in narrators_of(review) for part in _variable(narrator)]
+    return Group(*head, *parts, *_bullets(review.adjustment.notes if review.adjustment else ()))
 
 
 def reading_summary(responses: Responses) -> RenderableType:

@@ -6,46 +6,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from itemlens.analysis.decisions import REVIEW
+from itemlens.analysis.follow_up import table_of
 from itemlens.analysis.rescoring.abilities import Scoring
 from itemlens.analysis.rescoring.cells import calibrated_labels
+from itemlens.analysis.rescoring.changes import Adjustment, Change, changes_of
 from itemlens.analysis.rescoring.equating import Conversion
 from itemlens.analysis.rescoring.plan import Plan
 from itemlens.analysis.review import Review
 from itemlens.analysis.run import check_cut_score
-from itemlens.data.evidence import Table, stacked
-from itemlens.data.responses import FEWEST_TO_SHOW, Grouping, Responses
+from itemlens.data.evidence import Table
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, counted, listing
 from itemlens.methods.base import Method
 from itemlens.parallel import announce
 
-UNKNOWN = "(unknown)"
 SPLITTING = (
     "Splitting scores people by their group: two people who gave the same answers can get different results. "
     "Check that this is lawful and acceptable before using it for decisions about people."
 )
-_QUANTILES = {"move_p05": 0.05, "move_p25": 0.25, "move_p50": 0.5, "move_p75": 0.75, "move_p95": 0.95}
-
-
-@dataclass(frozen=True)
-class Change:
-    """What happens to one group, on one factor. The fields are the columns of changes.csv."""
-
-    variable: str
-    group: str
-    scale: str
-    people: int
-    ability_before: float | None = None
-    ability_after: float | None = None
-    move_p05: float | None = None
-    move_p25: float | None = None
-    move_p50: float | None = None
-    move_p75: float | None = None
-    move_p95: float | None = None
-    pass_rate_before: float | None = None
-    pass_rate_after: float | None = None
-    fail_to_pass: int | None = None
-    pass_to_fail: int | None = None
 
 
 @dataclass(frozen=True)
@@ -91,13 +70,10 @@ class Summary:
         return table
 
     def tables(self) -> dict[str, Table]:
-        def of_rows(rows: tuple[Change, ...] | tuple[Remaining, ...]) -> Table:
-            return stacked([{name: [value] for name, value in vars(row).items()} for row in rows])
-
         return {
-            "changes": of_rows(self.changes),
+            "changes": table_of(self.changes),
             "conversion": self.conversion_table(),
-            "remaining": of_rows(self.remaining),
+            "remaining": table_of(self.remaining),
         }
 
 
@@ -122,50 +98,6 @@ def ability_columns(scoring: Scoring, name: str) -> Table:
         table[column] = scores.estimate
         table[f"{column}_se"] = scores.se
     return table
-
-
-def _members(grouping: Grouping) -> Iterator[tuple[str, Array]]:
-    for code, label in [*enumerate(grouping.labels), (-1, UNKNOWN)]:
-        if len(rows := np.flatnonzero(grouping.codes == code)):
-            yield label, rows
-
-
-def _with_moves(change: Change, before: Array, after: Array, weights: Array) -> Change:
-    is_scored = np.isfinite(after - before)
-    if is_scored.sum() < FEWEST_TO_SHOW:
-        return change
-    moves = np.quantile((after - before)[is_scored], list(_QUANTILES.values())).tolist()
-    return replace(
-        change,
-        ability_before=float(np.average(before[is_scored], weights=weights[is_scored])),
-        ability_after=float(np.average(after[is_scored], weights=weights[is_scored])),
-        **dict(zip(_QUANTILES, moves, strict=True)),
-    )
-
-
-def _with_passes(change: Change, before: Array, after: Array, weights: Array) -> Change:
-    if change.people < FEWEST_TO_SHOW:
-        return change
-    return replace(
-        change,
-        pass_rate_before=float(np.average(before, weights=weights)),
-        pass_rate_after=float(np.average(after, weights=weights)),
-        fail_to_pass=int((after & ~before).sum()),
-        pass_to_fail=int((before & ~after).sum()),
-    )
-
-
-def changes_of(whole: Responses, before: Scoring, after: Scoring, passed: tuple[Array, Array] | None) -> list[Change]:
-    """Means and rates follow any sampling weights. Counts and quantiles are of the people in the file."""
-    changes = []
-    for grouping in whole.groupings:
-        for label, rows in _members(grouping):
-            weights = whole.weights[rows] + 1e-300
-            for factor in whole.factors:
-                old, new = (scoring.abilities[factor].estimate[rows] for scoring in (before, after))
-                change = _with_moves(Change(grouping.name, label, factor, len(rows)), old, new, weights)
-                changes.append(_with_passes(change, passed[0][rows], passed[1][rows], weights) if passed else change)
-    return changes
 
 
 def _remaining(review: Review, plan: Plan) -> Iterator[Remaining]:
@@ -252,7 +184,19 @@ def rescore(whole: Responses, review: Review, plan: Plan, cut: float | None) -> 
         cut,
         cuts=conversion.cuts(cut) if conversion and cut is not None else {},
         conversion=conversion,
-        changes=tuple(changes_of(whole, before, after, passed)),
+        changes=tuple(changes_of(whole, before.abilities, after.abilities, passed)),
         remaining=tuple(_remaining(review, plan)),
         notes=tuple(notes),
     )
+
+
+def adjust_scores(whole: Responses, plan: Plan) -> tuple[Table, Adjustment]:
+    """A row for each row of the input, and what the adjustment does to each group."""
+    before, after, notes = score_twice(whole, plan)
+    columns = ability_columns(before, "ability") | ability_columns(after, "adjusted")
+    person = whole.person_of_row()
+    table: Table = {name: np.append(values, np.nan)[person] for name, values in columns.items()}
+    table["scored_by_group"] = (person >= 0) & bool(plan.splits)
+    split = tuple(dict.fromkeys(own.item for own in plan.splits))
+    changes = changes_of(whole, before.abilities, after.abilities, None)
+    return table, Adjustment(split, tuple(changes), tuple(notes))

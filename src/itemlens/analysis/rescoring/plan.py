@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.review import Review
 from itemlens.io.verdicts import Verdict
+from itemlens.models.spec import FEWEST_ITEMS
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ class Plan:
             pairs = [row for row in variable.deciding.pairwise if row.flagged and not row.too_few]
             splits += [Split(row.item, row.variable, row.focal) for row in pairs if _is_unfair(row)]
             splits += [Split(row.item, row.variable) for row in variable.to_review if row.is_omnibus]
-        return cls(splits=tuple(splits))
+        varying = {item for item, count in zip(review.data.items, review.data.categories, strict=True) if count > 1}
+        scales = [varying.intersection(scale.items) for scale in review.variables[0].scales]
+        modelled = {item for items in scales if len(items) >= FEWEST_ITEMS for item in items}
+        return cls(splits=tuple(split for split in splits if split.item in modelled))
 
     def mends(self, row: Row) -> bool:
         """Whether the row's DIF no longer counts towards anyone's score."""

@@ -1,0 +1,56 @@
+"""Each item's chance of a true effect beyond a bound, borrowing from the other items (Zwick, Thayer & Lewis, 1999).
+
+In units of the bound, an estimate is x ~ N(effect, se^2), and the effects come from a mixture:
+
+    effect ~ (1 - share) N(0, bulk^2) + share [ rising N(size, spread^2) + (1 - rising) N(-size, spread^2) ]
+
+One normal would shrink the rare large effect most. The mixture's parameters are not estimated but averaged over, by
+their posterior on a grid, so that a short test in which nothing shows cannot make any item certain.
+"""
+
+from itertools import product
+
+import numpy as np
+from scipy.special import ndtr, softmax
+
+from itemlens.engines.arrays import Array
+
+# The grid spans the tests that are met with: from none to a third of the items unfair, by one to several times the
+# bound, among items that range from exactly fair to all a little unfair. benchmarks/after_the_flag.py checks it.
+_SHARES = (0.02, 0.05, 0.1, 0.2, 0.35)
+_BULK_SDS = (0.05, 0.2, 0.4, 0.7, 1.1)
+_SLABS = ((0.0, 1.5), (0.0, 3.0), (0.0, 8.0), (1.0, 0.4), (1.5, 0.45), (2.25, 0.7), (3.5, 1.0))
+"""Sizes and spreads."""
+_RISING = (0.05, 0.5, 0.95)
+
+
+def _priors() -> tuple[Array, Array, Array]:
+    """The normal components' means and SDs, and each prior's weights on them, (priors, components)."""
+    components = [(0.0, sd) for sd in _BULK_SDS] + [(sign * size, sd) for size, sd in _SLABS for sign in (1, -1)]
+    grid = list(product(range(len(_BULK_SDS)), range(len(_BULK_SDS), len(components), 2), _SHARES, _RISING))
+    weights = np.zeros((len(grid), len(components)))
+    for row, (bulk, slab, share, rising) in zip(weights, grid, strict=True):
+        row[[bulk, slab, slab + 1]] = 1 - share, share * rising, share * (1 - rising)
+    means, sds = np.array(components).T
+    return means, sds, weights
+
+
+_MEANS, _SDS, _WEIGHTS = _priors()
+
+
+def chances_beyond_one(estimates: Array, errors: Array) -> Array:
+    """P(|effect| >= 1 | all the estimates), for (items,) estimates and standard errors."""
+    x = estimates[:, None]
+    noise = errors[:, None] ** 2
+    variance = noise + _SDS**2
+    likelihood = softmax(-((x - _MEANS) ** 2 / variance + np.log(variance)) / 2, axis=1)
+
+    # Within a component, the posterior is normal.
+    trust = _SDS**2 / variance
+    mean = _MEANS + trust * (x - _MEANS)
+    sd = np.sqrt(trust * noise)
+    beyond = ndtr((mean - 1) / sd) + ndtr((-1 - mean) / sd)
+
+    marginal = likelihood @ _WEIGHTS.T + 1e-300
+    posterior = softmax(np.log(marginal).sum(axis=0))
+    return np.minimum((likelihood * beyond) @ _WEIGHTS.T / marginal @ posterior, 1)
