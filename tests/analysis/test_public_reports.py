@@ -1,5 +1,7 @@
 """Faults that users have reported in other tools, or that were reproduced in them."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -20,7 +22,7 @@ def test_shinyitemanalysis_113_252_everything_follows_the_adjusted_decision(tmp_
     page = result.report(tmp_path / "report.html").read_text()
     for item in unadjusted_only:
         assert "easier" not in result.explain(item)
-        assert f'data-item="{item}"' not in page
+        assert re.search(f'card other" id="\\S+" data-item="{item}"', page)
 
 
 def test_shinyitemanalysis_179_own_matching_score():

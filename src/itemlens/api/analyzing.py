@@ -216,6 +216,20 @@ class Checked:
     def notes(self) -> list[str]:
         return [*self._responses.notes, *screening_notes(self._responses)]
 
+    @property
+    def overview(self) -> list[str]:
+        """A line on the size of the data, and one on each grouping variable."""
+        from itemlens.report.terminal import reading_lines
+
+        return reading_lines(self._responses)
+
+    @property
+    def table(self) -> Any:
+        """A polars frame with each item's scores, answers, mean and correlation with the rest."""
+        from itemlens.report.terminal import reading_table
+
+        return reading_table(self._responses)
+
     def __rich__(self) -> Any:
         from itemlens.report.terminal import reading_summary
 

@@ -57,7 +57,7 @@ def _id_column(table: Table, settings: DataSettings) -> str | None:
     return long_columns(table, settings)[0] if settings.long else None
 
 
-def _open(source: Any, settings: DataSettings) -> tuple[Table, dict[str, list[str]]]:
+def open_data(source: Any, settings: DataSettings) -> tuple[Table, dict[str, list[str]]]:
     """The table with any second file joined and any strings split, and the items that came of each string."""
     about_people = [*settings.group, *settings.continuous, *settings.covariates, *settings.categorical]
     about_people += [name for role in _SINGLE_COLUMNS if (name := getattr(settings, role))]
@@ -255,7 +255,7 @@ def _key_entries(reading: Reading, key: Key, answers: _Answers, info: ItemInfo, 
 def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> Responses:
     check_design_settings(settings)
     announce("Reading the data")
-    table, split = _open(source, settings)
+    table, split = open_data(source, settings)
     reading = Reading(table, settings, np.arange(table.length), list(table.notes))
     info = ItemInfo.read(settings.item_info)
     key = Key.read(settings.key)

@@ -159,7 +159,7 @@ def analysis_summary(review: Review) -> RenderableType:
     return Group(*head, *parts, *_bullets(review.adjustment.notes if review.adjustment else ()))
 
 
-def reading_summary(responses: Responses) -> RenderableType:
+def reading_table(responses: Responses) -> pl.DataFrame:
     answers = responses.answers
     answered = answers.by_item(answers.cell_counts)
     means = responses.point * answers.moments(answers.cell_counts)[0] + responses.lowest
@@ -175,12 +175,21 @@ def reading_summary(responses: Responses) -> RenderableType:
         "mean": np.where(answered > 0, means, np.nan),
         "rest correlation": np.where(answers.categories > 1, answers.rest_correlations, np.nan),
     }
+    return frame(items)
+
+
+def reading_lines(responses: Responses) -> list[str]:
+    """The size of the data, and then each grouping variable."""
+    return [_size(responses), *(_groups(Groups.of(grouping)) for grouping in responses.groupings)]
+
+
+def reading_summary(responses: Responses) -> RenderableType:
     screened = screening_notes(responses)
-    head = [
-        Text(_size(responses), style="bold"),
-        *(Text(_groups(Groups.of(grouping))) for grouping in responses.groupings),
-    ]
-    return Group(*head, Text(), frame_grid(frame(items), 200, left=2), Text(), *_bullets([*responses.notes, *screened]))
+    size, *groups = reading_lines(responses)
+    items = frame_grid(reading_table(responses), 200, left=2)
+    return Group(
+        Text(size, style="bold"), *map(Text, groups), Text(), items, Text(), *_bullets([*responses.notes, *screened])
+    )
 
 
 def fit_summary(calibration: Calibration) -> RenderableType:
