@@ -218,6 +218,11 @@ class Settings(FlagSettings, DataSettings):
     scores: bool = option(
         False, "Also give each person's ability, with and without the items with DIF split by group.", section=_REPORT
     )
+    invariance: Literal["auto", "always", "never"] = option(
+        "auto",
+        "Fit the configural, metric, scalar and partial models. auto: with latent or alignment, where it is quick.",
+        section=_REPORT,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.distractors import OptionShares, option_shares
 from itemlens.analysis.dtf import Impact, scale_impacts
 from itemlens.analysis.follow_up import FollowUp
+from itemlens.analysis.invariance import invariance_of
 from itemlens.analysis.options import Option, card_shares, options_of
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.overview import quality_of, score_distribution
@@ -90,7 +91,8 @@ def _scale_review(
         with suppress(FitError):
             quality = quality or quality_of(name, view)
             shares += _card_shares(view, leading, options)
-    return ScaleReview(name, items, tuple(impacts), quality, tuple(shares)), curves, options
+    invariance = invariance_of(variable, scales_of(variable.responses)[name])
+    return ScaleReview(name, items, tuple(impacts), quality, tuple(shares), invariance), curves, options
 
 
 def _anchor_rounds(contrast: Contrast) -> Table:

@@ -10,7 +10,7 @@ from itemlens.analysis.screening import Screening, screen
 from itemlens.data.evidence import Table, stacked
 from itemlens.data.responses import FEWEST_TO_SHOW, Grouping, Responses
 from itemlens.engines.arrays import Array, assembled
-from itemlens.engines.irt.fit_indices import FitIndices, fit_indices
+from itemlens.engines.irt.fit_indices import FitIndices, Margins, fit_indices
 from itemlens.engines.irt.items import Role
 from itemlens.engines.irt.maximise import Fit
 from itemlens.engines.irt.scores import Scores, eap, map_scores, wle
@@ -159,7 +159,7 @@ class Calibration:
         is_alone = not self.responses.groupings and self.responses.covariates is None
         try:
             fit = self.fit if is_alone else Store().fit(alone, self.spec).fit
-            return fit_indices(fit, alone.answers, alone.weights)
+            return fit_indices(fit, [Margins.of(alone.answers, alone.weights)])
         except FitError as error:
             return f"M2 is not computed. {error}"
 

@@ -13,6 +13,7 @@ from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.distractors import OptionShares
 from itemlens.analysis.dtf import Impact, impact_table
 from itemlens.analysis.follow_up import FollowUp
+from itemlens.analysis.invariance import Invariance, invariance_table
 from itemlens.analysis.overview import Quality, ScoreDistribution
 from itemlens.analysis.rescoring.changes import Adjustment
 from itemlens.data.blocks import Blocks
@@ -106,6 +107,7 @@ class ScaleReview:
     quality: Quality | None
     options: tuple[OptionShares, ...]
     """For each item under review, in the comparison in which it differs most."""
+    invariance: Invariance | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +198,19 @@ class Review:
     @property
     def notes(self) -> list[str]:
         by_variable = [f"{variable.name}: {note}" for variable in self.variables for note in variable.notes]
-        return [*self.data.notes, *by_variable, *(self.adjustment.notes if self.adjustment else ())]
+        of_invariance = [
+            f"{variable.name}: {note}"
+            for variable in self.variables
+            for scale in variable.scales
+            if scale.invariance and not scale.invariance.models
+            for note in scale.invariance.notes
+        ]
+        return [
+            *self.data.notes,
+            *by_variable,
+            *dict.fromkeys(of_invariance),
+            *(self.adjustment.notes if self.adjustment else ()),
+        ]
 
     def impact_table(self) -> Table:
         return impact_table([impact for variable in self.variables for impact in variable.impacts])
@@ -209,4 +223,9 @@ class Review:
                     parts.setdefault(name, []).append(labelled(table, variable=variable.name, method=outcome.label))
             for name, table in variable.follow_up.tables().items():
                 parts.setdefault(name, []).append(labelled(table, variable=variable.name))
+            for scale in variable.scales:
+                if scale.invariance and scale.invariance.models:
+                    parts.setdefault("invariance", []).append(
+                        invariance_table(variable.name, scale.name, scale.invariance)
+                    )
         return {name: stacked(tables) for name, tables in parts.items()}

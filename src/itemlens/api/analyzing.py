@@ -114,6 +114,7 @@ def analyze(
     wording: Literal["ability", "trait"] | None = None,
     figures: bool | None = None,
     scores: bool | None = None,
+    invariance: Literal["auto", "always", "never"] | None = None,
     config: AnyPath | None = None,
     progress: bool | None = None,
     **unknown: Any,
@@ -178,6 +179,8 @@ def analyze(
         wording: Speak of right answers, or of a trait or symptom. Default: trait if every item is a rating.
         figures: Have `save` also write every figure, and each item's curves, as SVG and PNG.
         scores: Also give each person's ability, with and without the items with DIF split by group.
+        invariance: Fit the configural, metric, scalar and partial models. Default: "auto", which does so when latent
+            or alignment decides, for up to 250,000 answers and 30 groups.
         config: A TOML file of these settings, which keywords override.
         progress: Show the progress of a long run. Default: in a terminal or notebook.
         **unknown: Any other keyword raises InputError, which names the nearest one.

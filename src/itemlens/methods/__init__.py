@@ -4,6 +4,7 @@ from itemlens.errors import InputError, quoted, suggestion
 from itemlens.methods.base import Method
 from itemlens.methods.forest.calibrated import Forest
 from itemlens.methods.forest.published import PublishedForest
+from itemlens.methods.irt.alignment import Alignment
 from itemlens.methods.irt.parameter_tests import LikelihoodRatio, Raju, Wald
 from itemlens.methods.irt.rmsd import Rmsd
 from itemlens.methods.latent.method import Latent
@@ -26,6 +27,7 @@ _METHODS: tuple[type[Method], ...] = (
     Wald,
     Raju,
     Rmsd,
+    Alignment,
     Forest,
     PublishedForest,
     Separable,

@@ -71,6 +71,8 @@ class Method(Options, ABC):
     """Whether an item that runs against the rest can be an anchor. In a total score it cannot."""
     recognises_scales: ClassVar[bool] = False
     """Whether, when it decides, several scales that were given as one are analysed apart."""
+    reports_invariance: ClassVar[bool] = False
+    """Whether, when it decides, the table of invariance models is made without being asked for."""
     matches_on_score: ClassVar[bool] = False
     """Whether it compares people of equal observed score. Its curves and consequences then need no `model`."""
     sizes_by_effect: ClassVar[bool] = True

@@ -63,6 +63,7 @@ class Latent(Method):
     supports = frozenset(Feature) - {Feature.ABILITY}
     models_direction = True
     recognises_scales = True
+    reports_invariance = True
 
     curves: Literal["flexible", "plain"] = option("flexible", "Spline curves, or the 2PL and graded model as they are.")
 
