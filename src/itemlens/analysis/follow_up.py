@@ -43,12 +43,13 @@ class FollowUp:
     def of(cls, variable: VariableOutcome, options: Sequence[Option]) -> "FollowUp":
         adjust = variable.settings.adjust
         features, bundles = explain_by_features(variable)
+        endings = {contrast.anchors.ending for contrast in variable.deciding.contrasts}
         return cls(
             _with_q(features, adjust),
             _with_q(bundles, adjust),
             item_statistics(variable.responses),
             _with_q(options, adjust),
-            chances_of(variable.deciding.pairwise),
+            chances_of(variable.deciding.pairwise, endings <= {"given", "ability"}),
         )
 
     def tables(self) -> dict[str, Table]:

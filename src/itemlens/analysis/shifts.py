@@ -7,7 +7,7 @@ import numpy as np
 from itemlens.analysis.scales import ScaleView, exposure_of
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
-from itemlens.engines.irt.information.one_step import Estimate
+from itemlens.engines.irt.information.one_step import Estimate, OneStep
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.gross_dif import gross_dif
@@ -49,7 +49,7 @@ class Shifts:
         is_free = fitted.fit.free[comparison]
         further = [model.varying_of[item][1:] for item in items if is_free[item]]
         entries = np.concatenate([[model.varying_of[item][0] for item in items], *further])
-        (estimate,) = fitted.one_step.estimates([model.dif_positions[comparison, entries]])
+        (estimate,) = OneStep(fitted.covariance, guarded=False).estimates([model.dif_positions[comparison, entries]])
 
         parameters = model.varying[entries]
         item_of = model.items.item_of[parameters]

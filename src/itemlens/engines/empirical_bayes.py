@@ -1,11 +1,12 @@
 """Each item's chance of a true effect beyond a bound, borrowing from the other items (Zwick, Thayer & Lewis, 1999).
 
-In units of the bound, an estimate is x ~ N(effect, se^2), and the effects come from a mixture:
+In units of the bound, an estimate is x ~ N(effect + offset, se^2). The offset is the error of the scale, which the
+anchors set, and the effects come from a mixture:
 
     effect ~ (1 - share) N(0, bulk^2) + share [ rising N(size, spread^2) + (1 - rising) N(-size, spread^2) ]
 
-One normal would shrink the rare large effect most. The mixture's parameters are not estimated but averaged over, by
-their posterior on a grid, so that a short test in which nothing shows cannot make any item certain.
+One normal would shrink the rare large effect most. The offset and the mixture's parameters are not estimated but
+averaged over, by their posterior on a grid, so that a short test in which nothing shows makes no item certain.
 """
 
 from itertools import product
@@ -22,6 +23,10 @@ _BULK_SDS = (0.05, 0.2, 0.4, 0.7, 1.1)
 _SLABS = ((0.0, 1.5), (0.0, 3.0), (0.0, 8.0), (1.0, 0.4), (1.5, 0.45), (2.25, 0.7), (3.5, 1.0))
 """Sizes and spreads."""
 _RISING = (0.05, 0.5, 0.95)
+_OFFSETS = np.linspace(-2.4, 2.4, 9)
+"""In SDs of the offset's normal prior."""
+_LEAST_LOG = -40.0
+"""Keeps single precision, which halves the time, clear of the denormal numbers."""
 
 
 def _priors() -> tuple[Array, Array, Array]:
@@ -32,25 +37,32 @@ def _priors() -> tuple[Array, Array, Array]:
     for row, (bulk, slab, share, rising) in zip(weights, grid, strict=True):
         row[[bulk, slab, slab + 1]] = 1 - share, share * rising, share * (1 - rising)
     means, sds = np.array(components).T
-    return means, sds, weights
+    return means, sds, weights.astype(np.float32)
 
 
 _MEANS, _SDS, _WEIGHTS = _priors()
 
 
-def chances_beyond_one(estimates: Array, errors: Array) -> Array:
-    """P(|effect| >= 1 | all the estimates), for (items,) estimates and standard errors."""
-    x = estimates[:, None]
+def chances_beyond_one(estimates: Array, errors: Array, offset_sd: float) -> Array:
+    """P(|effect| >= 1 | all the estimates), for (items,) estimates and standard errors.
+
+    Arrays are laid out as (offsets, items, components or priors).
+    """
+    x = (estimates - offset_sd * _OFFSETS[:, None])[..., None]
     noise = errors[:, None] ** 2
     variance = noise + _SDS**2
-    likelihood = softmax(-((x - _MEANS) ** 2 / variance + np.log(variance)) / 2, axis=1)
+    log_likelihood = -((x - _MEANS) ** 2 / variance + np.log(variance)) / 2
+    top = log_likelihood.max(axis=-1, keepdims=True)
+    likelihood = np.exp(np.maximum(log_likelihood - top, _LEAST_LOG)).astype(np.float32)
+
+    marginal = likelihood @ _WEIGHTS.T
+    evidence = np.log(marginal).sum(axis=1, dtype=float) + top.sum(axis=1) - _OFFSETS[:, None] ** 2 / 2
+    posterior = softmax(evidence).clip(np.exp(_LEAST_LOG)).astype(np.float32)
+    membership = likelihood * ((posterior[:, None] / marginal) @ _WEIGHTS)
 
     # Within a component, the posterior is normal.
     trust = _SDS**2 / variance
     mean = _MEANS + trust * (x - _MEANS)
     sd = np.sqrt(trust * noise)
     beyond = ndtr((mean - 1) / sd) + ndtr((-1 - mean) / sd)
-
-    marginal = likelihood @ _WEIGHTS.T + 1e-300
-    posterior = softmax(np.log(marginal).sum(axis=0))
-    return np.minimum((likelihood * beyond) @ _WEIGHTS.T / marginal @ posterior, 1)
+    return (membership * beyond).sum(axis=(0, 2)) / membership.sum(axis=(0, 2), dtype=float)
