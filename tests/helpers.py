@@ -1,7 +1,9 @@
+import runpy
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -22,6 +24,12 @@ FAST = {
 @cache
 def simulated(seed=1, **scenario):
     return itemlens.simulate(seed=seed, **scenario)
+
+
+@cache
+def benchmark(name):
+    """The functions of a script in benchmarks/, such as its generators of data."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / f"{name}.py")))
 
 
 def small():

@@ -1,12 +1,14 @@
 """Rescoring: totals against a recount, and every way in which the decisions or the data can be wrong."""
 
+import json
 import pickle
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
-from helpers import close, command, contents, simulated, unfair_items
+from helpers import ORACLES, close, command, contents, simulated, unfair_items
 
 import itemlens
 
@@ -127,3 +129,89 @@ def test_the_command_from_a_saved_folder(tmp_path, capsys):
     data.head(2999).write_csv(file)
     status, printed = command(capsys, *arguments, tmp_path / "other")
     assert (status, "has changed since" in printed, (tmp_path / "other").exists()) == (2, True, False)
+
+
+def test_abilities_match_mirt():
+    """Our mild priors make the difference."""
+    expected = json.loads((ORACLES / "rescore.json").read_text())
+    result = itemlens.analyze(ORACLES / "irt.csv", "b*,o*", "group", method="mh")
+    scores = result.rescore({"b1": "split", "o1": "split", "b2": "remove"}).scores.head(100)
+    for name, values in expected.items():
+        close(scores[f"ability_{name}"], values, atol=0.005)
+
+
+def test_someone_with_no_group_is_scored_under_their_id():
+    data, unfair = exam()
+    row = pl.int_range(pl.len())
+    holed = data.with_columns(
+        pl.when(row != 9).then(pl.col("^item.*$")).name.keep(),
+        group=pl.when(row >= 3).then("group"),
+        who="0" + row.cast(str),
+    )
+    result = itemlens.analyze(holed, "item*", "group", id="who", method="mh", cut_score=10)
+    rescored = result.rescore({unfair[0]: "split"})
+    assert rescored.scores["id"].to_list() == [f"0{number}" for number in range(3000) if number != 9]
+    assert rescored.scores["total_after"][:3].to_list() == data.select("^item.*$").sum_horizontal()[:3].to_list()
+    assert "3 people whose group is unknown" in " ".join(rescored.notes)
+    assert "row 10 of the data" in " ".join(rescored.notes)
+    with pytest.raises(itemlens.InputError, match="identifiers are not those"):
+        result.rescore({unfair[0]: "split"}, data=holed.with_columns(pl.col("who").reverse()))
+
+
+def test_items_split_by_a_label_and_by_a_quantity():
+    rng = np.random.default_rng(3)
+    ability, age = rng.normal(size=(2, 3000))
+    girl = rng.integers(0, 2, 3000)
+    logits = 1.3 * ability[:, None] + np.linspace(-1, 1, 12)
+    logits[:, :2] -= 1.2 * girl[:, None]
+    logits[:, 2:4] += 0.8 * age[:, None]
+    right = (rng.logistic(size=logits.shape) < logits).astype(int)
+    data = pl.DataFrame(right, [f"q{k}" for k in range(12)], orient="row").with_columns(girl=girl, age=age)
+    result = itemlens.analyze(data, "q*", "girl", continuous="age", method="logistic", cut_score=6)
+    with pytest.raises(itemlens.InputError, match="split by what"):
+        result.rescore({"q0": "split"})
+    decisions = pl.DataFrame({"item": ["q0", "q1", "q2", "q3"], "variable": ["girl", "girl", "age", "age"]})
+    scores = result.rescore(decisions.with_columns(decision=pl.lit("split"))).scores
+    design = np.column_stack([girl, age, ability, np.ones(3000)])
+    for columns, unit in ((("ability_before", "ability_after"), 1), (("total_before", "total_equated"), 3)):
+        before, after = np.linalg.lstsq(design, scores.select(columns).to_numpy() / unit)[0][:2].T
+        assert (np.abs(before) > 0.07).all()
+        assert (np.abs(after) < np.abs(before) / 2).all()
+
+
+def test_adjusted_scores_remove_a_false_gap_and_follow_the_input():
+    sample = simulated(people=20_000, items=20, dif_items=4, dif=0.9, gap=0.0)
+    data = pd.DataFrame(sample.data.to_dict(as_series=False), index=np.arange(20_000)[::-1] * 2)
+    data.loc[data.index[5], sample.settings["items"]] = np.nan
+    scores = itemlens.analyze(data, "item*", "group", method="mh").scores()
+    assert scores.index.equals(data.index)
+    assert np.flatnonzero(scores["adjusted"].isna()).tolist() == [5]
+    assert scores["scored_by_group"].sum() == 19_999
+    gaps = scores[["ability", "adjusted"]].groupby(data["group"]).mean().diff().iloc[1]
+    se = 2 / np.sqrt(20_000)
+    assert gaps["ability"] > 6 * se
+    assert abs(gaps["adjusted"]) < 2.5 * se
+
+
+def test_rows_about_people_are_written_only_when_asked_for(tmp_path):
+    data = exam()[0].with_columns(who="candidate" + pl.int_range(pl.len()).cast(str))
+    result = itemlens.analyze(data, "item*", "group", id="who", method="mh", scores=True)
+    assert result.tables["scores"]["id"].equals(data["who"])
+    assert "Splitting scores people by their group" in repr(result)
+    files = contents(result.save(tmp_path))
+    assert [name for name, content in files.items() if b"candidate1" in content] == ["scores.csv"]
+    assert b"How far the adjustment moves" in files["report.html"]
+    assert b"candidate1" not in pickle.dumps(result)
+    assert "scores" not in review().tables
+    assert itemlens.load(tmp_path).scores(data=data).equals(result.scores())
+
+
+def test_each_scale_is_scored_on_its_own_and_booklets_get_no_conversion():
+    sample = simulated(people=900, items=16, factors=2, model="graded", booklets=3)
+    rescored = itemlens.analyze(sample.data, **sample.settings, method="mh").rescore({"item01": "remove"})
+    first, second = sample.settings["factors"]
+    scores = rescored.scores
+    assert scores[f"ability_before_{second}"].equals(scores[f"ability_after_{second}"])
+    assert not scores[f"ability_before_{first}"].equals(scores[f"ability_after_{first}"])
+    assert rescored.conversion.is_empty()
+    assert "totals are not comparable" in " ".join(rescored.notes)

@@ -193,7 +193,7 @@ def analyze(
         review = describe(analyse(responses, chosen))
         people_scores = None
         if chosen.scores:
-            everyone = with_ungrouped(responses, data, replace(chosen, method=()))
+            everyone = with_ungrouped(responses, data, replace(chosen, method=()), source)
             people_scores, adjustment = adjusted(everyone, review, Plan.found(review))
             review = replace(review, adjustment=adjustment)
     contents = Contents(Provenance.of("analyze", source, chosen), review)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,21 +62,25 @@ def locate(source: Source, inputs: Inputs | None) -> Any:
     return source.file
 
 
-def with_ungrouped(analysed: Responses, data: Any, settings: DataSettings) -> Responses:
-    """Someone who gave no group is no part of the analysis, but is still owed a score.
+def _read_everyone(data: Any, settings: DataSettings, source: Source) -> tuple[Responses, Source] | None:
+    """Someone who gave no group is no part of the analysis, but is still owed a score. The source is of the others.
 
-    Such rows stay out if they cannot be read as answers, or would change how the others' are scored.
+    None if such rows cannot be read as answers, or would change how the others' are scored.
     """
-    if analysed.person_of_row().min() >= 0:
-        return analysed
     try:
         everyone = with_polars(read, data, settings, True)
     except InputError:
-        return analysed
-    assert everyone.rows is not None and analysed.rows is not None
-    others = np.isin(everyone.rows, analysed.rows)
-    is_same = everyone.items == analysed.items and np.array_equal(everyone.totals()[others], analysed.totals())
-    return everyone if is_same else analysed
+        return None
+    analysed = everyone.take(np.any([grouping.codes >= 0 for grouping in everyone.groupings], axis=0))
+    if analysed is not everyone:
+        analysed = replace(analysed, answers=analysed.answers.compacted())
+    now = Source.of(None, analysed)
+    return (everyone, now) if now.scored == source.scored else None
+
+
+def with_ungrouped(analysed: Responses, data: Any, settings: DataSettings, source: Source) -> Responses:
+    found = _read_everyone(data, settings, source) if analysed.person_of_row().min() < 0 else None
+    return found[0] if found else analysed
 
 
 def read_again(
@@ -87,10 +91,13 @@ def read_again(
     remedy = "Scores must rest on the data that the decisions did: give those with --data, or analyse these first."
     if source.file is not None and isinstance(data, str | os.PathLike) and Source.digest_of(data) != source.sha256:
         raise InputError(f"{os.fspath(data)} is not the file that was analysed, or has changed since. {remedy}")
-    responses = with_polars(read, data, settings)
-    now = Source.of(None, responses)
+    if found := _read_everyone(data, settings, source):
+        responses, now = found
+    else:
+        responses = with_polars(read, data, settings)
+        now = Source.of(None, responses)
     has_other_ids = bool(source.ids) and changed.get("id") is None and now.ids != source.ids
     if has_other_ids or (source.scored and now.scored != source.scored):
         what = "identifiers" if has_other_ids else "scored answers, groups or weights"
         raise InputError(f"The {what} are not those that were analysed: the data or a key has changed. {remedy}")
-    return with_ungrouped(responses, data, settings), settings
+    return responses, settings

@@ -154,7 +154,11 @@ def rescored(
             labels = np.array([*grouping.labels, None], dtype=object)
             table.setdefault(grouping.name, labels[grouping.codes] if grouping.values is None else grouping.values)
     notes = [*summary.notes, *_decision_notes(review, verdicts, plan)]
-    notes += [note for note in responses.notes if note.endswith("left out.")]
+    if len(unscored := np.flatnonzero(responses.person_of_row() < 0)):
+        notes.append(
+            f"No score for {counted(len(unscored), 'row')} that the analysis left out, as its notes say: "
+            f"{'row' if len(unscored) == 1 else 'rows'} {listing(unscored + 1)} of the data."
+        )
     if responses.ids is None:
         notes.append("No --id was given, so id counts the rows of the data from 1.")
     return Rescored(table | people, summary, tuple(verdicts), notes, run | {"notes": notes}, pandas)

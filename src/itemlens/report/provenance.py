@@ -56,7 +56,7 @@ class Source:
         is_file = isinstance(data, str | os.PathLike)
         sha256 = cls.digest_of(data) if is_file else digest.hexdigest()
         digest.update(repr((responses.items, [grouping.labels for grouping in responses.groupings])).encode())
-        numbers = [responses.worth, None if responses.design is None else responses.weights]
+        numbers = [responses.worth, None if responses.design is None else responses.weights / responses.weights.mean()]
         for values in (*numbers, *(grouping.values for grouping in responses.groupings)):
             if values is not None:
                 digest.update(values.astype("<f4").data)  # rounded, since machines differ in a sum's last digit

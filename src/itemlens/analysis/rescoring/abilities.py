@@ -27,6 +27,8 @@ from itemlens.models.spec import FEWEST_ITEMS, ModelSpec
 
 STANDARD_ABILITY = np.linspace(-8, 8, 321)
 """Where test curves are evaluated, in SDs."""
+_MOST_ROWS_EXACT = 100_000
+"""Beyond this, the grid of the DIF tests serves. It is quicker, and moves a typical score in its fourth decimal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ def _fit_scale(responses: Responses, cells: Cells, plan: Plan) -> ScaleModel:
             )
     spec = ModelSpec("plain", nuisances=given_testlets(responses))
     model, sample = build_model(replace(responses, groupings=(cells,)), spec)
-    return ScaleModel(responses, estimate(model, sample, free, exact=True))
+    return ScaleModel(responses, estimate(model, sample, free, exact=len(sample.weights) <= _MOST_ROWS_EXACT))
 
 
 @dataclass(frozen=True, eq=False)
