@@ -5,6 +5,7 @@ import polars as pl
 import pyreadstat
 
 import itemlens
+from itemlens.simulation.programmes import banked_test, panel
 
 rng = np.random.default_rng(1)
 items = pl.col("^item.*$")
@@ -40,4 +41,15 @@ pyreadstat.write_sav(
 
 # Scored right or wrong, with two covariates that affect both the group and the studied item.
 itemlens.simulate(design="confounded", people=2000, items=13, effect=0.6).save("scored.csv")
-print("Wrote answers.csv, key.csv, scale.sav and scored.csv. All are simulated.")
+
+# A fixed form and an adaptive test, with their banks. In each, q1 and q2 are unfair, and q3 and q4 have drifted.
+for answers, bank, size in (("form", "bank", {"items": 20}), ("adaptive", "pool", {"items": 40, "length": 10})):
+    banked = banked_test(rng, 3000, gap=0.5, dif_items=2, drift_items=2, shift=0.9, **size)
+    banked.data.write_csv(f"{answers}.csv")
+    banked.bank.write_csv(f"{bank}.csv")
+
+# A trial with two waves, stacked and wide. The treated arm improves, and comes to answer q1 differently.
+trial = panel(rng, 600, 8, shifted_items=1, shift=1.5, only_treated=True)
+trial.write_csv("trial.csv")
+trial.pivot("wave", index=["id", "arm"]).write_csv("trial_wide.csv")
+print("Wrote the manual's files into this folder. All are simulated.")

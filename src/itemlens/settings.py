@@ -10,7 +10,7 @@ from itemlens.options import Options, key_name, option, read_toml
 
 Loaded = TypeVar("Loaded", bound=Options)
 DEFAULT_SEED = 2027
-FILE_KEYS = ("key", "item_text", "item_info", "people")
+FILE_KEYS = ("key", "item_text", "item_info", "people", "bank")
 _COLUMNS = "Columns"
 _SCORING = "Scoring"
 _BLANKS = "Missing answers"
@@ -131,6 +131,12 @@ class DataSettings(Options):
         "A table with item, and any of key, text, factor, testlet, reverse, levels and features.",
         shown="FILE",
         section=_ITEMS,
+    )
+    bank: Any = option(
+        None, "Known parameters: a table with item, a, b and c, or a parameters.csv.", shown="FILE", section=_ITEMS
+    )
+    bank_metric: float | None = option(
+        None, "The bank's D: 1 or 1.7. Default: its column D, or 1.", 1, 2, shown="D", section=_ITEMS
     )
     factors: tuple[str, ...] = option(
         (), "A dimension and its items, such as 'A=A1:A5'; repeat.", shown="NAME=ITEMS", section=_ITEMS

@@ -49,6 +49,10 @@ def choose(asked: Sequence[Method], responses: Responses) -> tuple[list[Method],
             raise InputError(
                 f"No method supports {listing(sorted(f.value for f in features))} together. Drop one of them."
             )
+    if responses.bank:
+        methods = [method.given_a_bank() for method in methods]
+        if not asked and responses.is_sparsely_answered:  # totals of different items match nobody
+            del methods[1:]
     for method in methods:
         if unused := _lacking(method, features, decides=True):
             notes.append(f"{method.name} does not use {' or '.join(unused)}.")

@@ -12,6 +12,7 @@ from itemlens.analysis.distractors import OptionShares, option_shares
 from itemlens.analysis.dtf import Impact, scale_impacts
 from itemlens.analysis.follow_up import FollowUp
 from itemlens.analysis.invariance import invariance_of
+from itemlens.analysis.linking import review_bank
 from itemlens.analysis.options import Option, card_shares, options_of
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.overview import quality_of, score_distribution
@@ -182,4 +183,5 @@ def describe(analysis: Analysis) -> Review:
         cut_score=settings.cut_score,
         data=data,
         variables=tuple(map(_variable_review, analysis.variables)),
+        bank=review_bank(analysis) if analysis.responses.bank else None,
     )

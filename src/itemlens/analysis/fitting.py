@@ -18,7 +18,7 @@ from itemlens.errors import FitError, InputError, counted, listing, quoted
 from itemlens.io.read import item_names
 from itemlens.models.booklets import model_notes
 from itemlens.models.fitted import FittedModel
-from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, readable, readable_jacobians
+from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, model_names, readable, readable_jacobians
 from itemlens.models.spec import ModelSpec
 from itemlens.models.store import Store
 from itemlens.settings import FitSettings
@@ -78,10 +78,7 @@ class Calibration:
         """A row for each item; for an untied item, a row for each group."""
         responses, answers, is_untied = self.responses, self.responses.answers, self.fit.free.any(axis=0)
         binary_name = "rasch" if self.is_rasch else "1pl" if self.spec.common_slope else "2pl"
-        models = [
-            binary_name if is_binary and family != "3pl" else family
-            for family, is_binary in zip(self.spec.families, responses.is_binary, strict=True)
-        ]
+        models = model_names(self.fit.model.items, binary_name)
         notes = np.where(
             self.fitted.runaway_items, "The slope runs away: the other answers all but determine this one.", None
         )  # type: ignore[call-overload]
@@ -94,6 +91,8 @@ class Calibration:
             }
             numbers, unseen = self._parameters_of(group), np.asarray(table["n"]) == 0
             table |= {name: np.where(unseen, np.nan, column) for name, column in numbers.items()}
+            if not responses.is_binary.all():  # as a bank, the table must say how ordered items are scored
+                table["lowest"] = responses.worth[answers.first_cell[:-1]]
             table["note"] = np.where(unseen, f"Nobody in {label} answered this item.", notes)
             tables.append({name: np.asarray(column)[is_untied | (group == 0)] for name, column in table.items()})
         if left_out := [name for name in self.whole.items if name not in responses.items]:
@@ -227,7 +226,7 @@ class Calibration:
         return tables | ({"scores": self.scores} if self.settings.scores else {})
 
 
-def _spec(responses: Responses, whole: Responses, models: tuple[str, ...]) -> tuple[ModelSpec, bool]:
+def model_spec(responses: Responses, whole: Responses, models: tuple[str, ...]) -> tuple[ModelSpec, bool]:
     entries = [(name.strip().lower(), items) for entry in models for name, _, items in [entry.partition("=")]]
     entries = [(part.strip(), items) for name, items in entries for part in name.split(",")]
     for name, items in entries:
@@ -269,20 +268,18 @@ def _without_small_groups(whole: Responses) -> Responses:
     return kept if len(labels) > 1 else replace(kept, groupings=())
 
 
-def calibrate(whole: Responses, settings: FitSettings) -> Calibration:
+def with_groups_to_fit(whole: Responses, settings: FitSettings) -> Responses:
     if len(whole.groupings) > 1 or (whole.groupings and whole.grouping.values is not None):
         raise InputError("fit takes one --group of labels. Cross two as 'a*b', and give quantities as --covariates.")
     if whole.ability is not None:
         raise InputError("fit estimates ability. Leave out --ability, or give that column as --covariates.")
     if settings.free and not whole.groupings:
         raise InputError("--free lets items differ between groups. Name the groups with --group.")
-    if whole.groupings:
-        whole = _without_small_groups(whole.grouped_by(whole.grouping))
-    screening = screen(whole, to_compare=False)
-    if not screening.usable.any():
-        raise InputError("No item's answers vary, so there is nothing to fit. Check --items.")
-    responses = whole.select(screening.usable)
-    spec, is_rasch = _spec(responses, whole, settings.model)
+    return _without_small_groups(whole.grouped_by(whole.grouping)) if whole.groupings else whole
+
+
+def freed_items(responses: Responses, whole: Responses, screening: Screening, settings: FitSettings) -> Array:
+    """(comparisons, items) of the screened `responses`, true where the item may differ by group."""
     untied = item_names(whole).mask(settings.free, "--free")[screening.usable]
     if untied.all() and len(untied):
         raise InputError(
@@ -292,6 +289,17 @@ def calibrate(whole: Responses, settings: FitSettings) -> Calibration:
     if responses.groupings:
         is_shown = responses.answered >= FEWEST_TO_SHOW
         free = untied & responses.comparable & is_shown[1:] & is_shown[0]
+    return free
+
+
+def calibrate(whole: Responses, settings: FitSettings) -> Calibration:
+    whole = with_groups_to_fit(whole, settings)
+    screening = screen(whole, to_compare=False)
+    if not screening.usable.any():
+        raise InputError("No item's answers vary, so there is nothing to fit. Check --items.")
+    responses = whole.select(screening.usable)
+    spec, is_rasch = model_spec(responses, whole, settings.model)
+    free = freed_items(responses, whole, screening, settings)
     try:
         fitted = replace(Store().fit(responses, spec, free), most_items_in_full=_MOST_ITEMS_IN_FULL)
     except FitError as error:

@@ -76,3 +76,4 @@ class Analysis:
     responses: Responses
     settings: Settings
     variables: tuple[VariableOutcome, ...]
+    store: Store

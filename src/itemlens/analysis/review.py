@@ -14,6 +14,7 @@ from itemlens.analysis.distractors import OptionShares
 from itemlens.analysis.dtf import Impact, impact_table
 from itemlens.analysis.follow_up import FollowUp
 from itemlens.analysis.invariance import Invariance, invariance_table
+from itemlens.analysis.linking import BankReview
 from itemlens.analysis.overview import Quality, ScoreDistribution
 from itemlens.analysis.rescoring.changes import Adjustment
 from itemlens.data.blocks import Blocks
@@ -181,18 +182,22 @@ class Review:
     cut_score: float | None
     data: DataFacts
     variables: tuple[VariableReview, ...]
+    """Empty where items are only compared with their bank."""
     adjustment: Adjustment | None = None
     """If DIF-adjusted scores were asked for."""
+    bank: BankReview | None = None
 
     def __post_init__(self) -> None:
         items = set(self.data.items)
-        if not self.variables or any(row.item not in items for row in self.rows):
+        if not (self.variables or self.bank) or any(row.item not in items for row in self.rows):
             raise ValueError("the results do not match the items")
         if any({item for scale in variable.scales for item in scale.items} != items for variable in self.variables):
             raise ValueError("the scales do not match the items")
 
     @property
     def rows(self) -> list[Row]:
+        if self.bank and not self.variables:
+            return list(self.bank.rows)
         return [row for variable in self.variables for outcome in variable.methods for row in outcome.rows]
 
     @property
@@ -228,4 +233,4 @@ class Review:
                     parts.setdefault("invariance", []).append(
                         invariance_table(variable.name, scale.name, scale.invariance)
                     )
-        return {name: stacked(tables) for name, tables in parts.items()}
+        return {name: stacked(tables) for name, tables in parts.items()} | (self.bank.tables() if self.bank else {})

@@ -19,6 +19,7 @@ from itemlens.engines.arrays import Array
 from itemlens.errors import FitError, InputError, listing
 from itemlens.io.read import item_names
 from itemlens.methods.base import Feature, Method, Run
+from itemlens.models.bank_checks import check_bank
 from itemlens.models.store import Store
 from itemlens.parallel import announce
 from itemlens.settings import Settings
@@ -179,11 +180,20 @@ def _variable(task: _Task, methods: list[Method], notes: list[str]) -> VariableO
 
 def _may_split(methods: list[Method], responses: Responses) -> bool:
     can_all = all(Feature.FACTORS in method.supports for method in methods)
-    return methods[0].recognises_scales and can_all and responses.ability is None
+    return methods[0].recognises_scales and can_all and responses.ability is None and responses.bank is None
+
+
+def refuse_misread_bank(responses: Responses, asked: list[Method]) -> None:
+    if asked and not responses.groupings:
+        raise InputError("--method chooses how groups are compared. Name them with --group, or leave it out.")
+    try:
+        check_bank(responses)
+    except FitError as error:
+        raise InputError(f"{error} Check --items and --bank.") from None
 
 
 def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequence | None = None) -> Analysis:
-    if not responses.groupings:
+    if not (responses.groupings or responses.bank):
         raise InputError("No grouping column is named. Add --group COLUMN, or --continuous COLUMN for a quantity.")
     if settings.cut_score is not None:
         check_cut_score(responses, settings.cut_score)
@@ -192,13 +202,15 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
     if not settings.factors and _may_split(asked or parse_methods(DEFAULTS), responses):
         responses = with_recognised_scales(responses)
     run = Run(seed or np.random.SeedSequence(settings.seed), Store(), settings.alpha, anchors_given=given is not None)
+    if responses.bank:
+        refuse_misread_bank(responses, asked)
     views = [responses.grouped_by(grouping) for grouping in responses.groupings]
     choices = [choose(asked, view) for view in views]
     variables = [
         _variable(_Task(view, screen(view), settings, given, run), *chosen)
         for view, chosen in zip(views, choices, strict=True)
     ]
-    return Analysis(responses, settings, tuple(variables))
+    return Analysis(responses, settings, tuple(variables), run.store)
 
 
 def check_cut_score(responses: Responses, cut: float) -> None:

@@ -98,7 +98,8 @@ def screen(responses: Responses, to_compare: bool = True) -> Screening:
             remarks[names[original]] = f"{names[copy]} is a copy of this item."
             notes.append(f"{names[copy]} is a copy of {names[original]}, and is not counted twice.")
     against = np.zeros(len(names), bool)
-    if usable.sum() > 2:
+    # An adaptive test gives abler people harder items, so its answers do not correlate.
+    if usable.sum() > 2 and not (responses.bank and responses.is_sparsely_answered):
         against[usable] = _against_the_rest(responses.select(usable))
     for item in np.flatnonzero(against):
         remarks[names[item]] = "Runs against the rest of the test: check its key, or use --reverse."

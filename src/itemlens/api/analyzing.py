@@ -81,6 +81,8 @@ def analyze(
     not_reached: Literal["wrong", "missing"] | None = None,
     booklet: str | None = None,
     item_info: Any = None,
+    bank: Any = None,
+    bank_metric: float | None = None,
     factors: Named = None,
     testlets: Named = None,
     long: Specs = None,
@@ -146,6 +148,8 @@ def analyze(
         not_reached: Blanks at the end of a person's test. Default: as `omitted`.
         booklet: The test form. Default: read from the missing answers.
         item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
+        bank: Known parameters: a table with item, a, b and c, or a parameters.csv.
+        bank_metric: The bank's D: 1 or 1.7. Default: its column D, or 1.
         factors: A dimension and its items, such as 'A=A1:A5'; a list or a dict for several.
         testlets: Items that share a passage or a task; a list or a dict for several. Default: found from the data.
         long: For one answer a row, the person, item and response columns.
@@ -266,6 +270,8 @@ def check(
     not_reached: Literal["wrong", "missing"] | None = None,
     booklet: str | None = None,
     item_info: Any = None,
+    bank: Any = None,
+    bank_metric: float | None = None,
     factors: Named = None,
     testlets: Named = None,
     long: Specs = None,
@@ -317,6 +323,8 @@ def check(
         not_reached: Blanks at the end of a person's test. Default: as `omitted`.
         booklet: The test form. Default: read from the missing answers.
         item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
+        bank: Known parameters: a table with item, a, b and c, or a parameters.csv.
+        bank_metric: The bank's D: 1 or 1.7. Default: its column D, or 1.
         factors: A dimension and its items, such as 'A=A1:A5'; a list or a dict for several.
         testlets: Items that share a passage or a task; a list or a dict for several. Default: found from the data.
         long: For one answer a row, the person, item and response columns.

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from itemlens.analysis.bank_scoring import calibrate_on_bank
 from itemlens.analysis.fitting import Calibration, calibrate
 from itemlens.api.analyzing import Named, Specs, Values
 from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working
@@ -132,6 +133,8 @@ def fit(
     not_reached: Literal["wrong", "missing"] | None = None,
     booklet: str | None = None,
     item_info: Any = None,
+    bank: Any = None,
+    bank_metric: float | None = None,
     factors: Named = None,
     testlets: Named = None,
     long: Specs = None,
@@ -187,6 +190,8 @@ def fit(
         not_reached: Blanks at the end of a person's test. Default: as `omitted`.
         booklet: The test form. Default: read from the missing answers.
         item_info: A table with item, and any of key, text, factor, testlet, reverse, levels and features.
+        bank: Known parameters: a table with item, a, b and c, or a parameters.csv.
+        bank_metric: The bank's D: 1 or 1.7. Default: its column D, or 1.
         factors: A dimension and its items, such as 'A=A1:A5'; a list or a dict for several.
         testlets: Items that share a passage or a task; a list or a dict for several. Default: found from the data.
         long: For one answer a row, the person, item and response columns.
@@ -220,5 +225,6 @@ def fit(
     chosen = load(FitSettings, config, named | unknown, "fit")
     with working(chosen.jobs, progress):
         responses = with_polars(read, data, chosen)
+        calibration = (calibrate_on_bank if responses.bank else calibrate)(responses, chosen)
         index = data.index if is_pandas(data) else None
-        return FitResult(calibrate(responses, chosen), provenance.Source.of(data, responses), index, progress)
+        return FitResult(calibration, provenance.Source.of(data, responses), index, progress)

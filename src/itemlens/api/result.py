@@ -25,6 +25,7 @@ from itemlens.io.names import Names
 from itemlens.io.verdicts import read_verdicts
 from itemlens.output import AnyPath
 from itemlens.parallel import notice
+from itemlens.report.bank import BankNarrator
 from itemlens.report.provenance import Provenance
 from itemlens.report.tables import csv_files, items_table, table_files
 from itemlens.report.wording import Narrator, narrators_of
@@ -94,11 +95,16 @@ class Result:
 
     @property
     def to_review(self) -> list[str]:
-        """The items that the deciding method refers for review, by any grouping variable."""
+        """The items that the deciding method refers for review, by any grouping variable; or, with a bank and no
+        groups, those that drifted."""
+        if self._review.bank and not self._review.variables:
+            return [row.item for row in self._review.bank.to_review]
         return list(dict.fromkeys(row.item for variable in self._review.variables for row in variable.to_review))
 
     def _variables(self, name: str | None) -> Sequence[VariableReview]:
         variables = self._review.variables
+        if not variables:
+            raise InputError("No groups were compared, only items with their bank. See plot_drift, or add a group.")
         names = Names([variable.name for variable in variables], "the result", "grouping variable")
         return variables if name is None else [variables[names.position(name, "variable")]]
 
@@ -118,6 +124,8 @@ class Result:
     def explain(self, item: str, variable: str | None = None) -> str:
         """A few plain sentences on one item, for each grouping variable."""
         name = self._item(item)
+        if not self._review.variables:
+            return self._bank_narrator().about(name)
         narrators = [Narrator(self._review, chosen) for chosen in self._variables(variable)]
         return "\n".join(paragraph for narrator in narrators for paragraph in narrator.about(name))
 
@@ -166,6 +174,17 @@ class Result:
                 return views.forest_figure(outcome, importances[-1])
         raise InputError("No forest was grown. Add forest or forest-published to the methods.")
 
+    def _bank_narrator(self) -> BankNarrator:
+        if self._review.bank is None:
+            raise InputError("No bank was given. Add bank=FILE to the analysis.")
+        return BankNarrator(self._review)
+
+    def plot_drift(self) -> "Figure":
+        """Each item's difficulty in the bank against its difficulty now."""
+        from itemlens.report.bank_figure import drift_figure
+
+        return drift_figure(self._bank_narrator().bank)
+
     def plot_graph(self, intervened: bool = False, variable: str | None = None) -> "Figure":
         """The DAG of a separable analysis or, with `intervened`, its SWIG."""
         from itemlens.report.causal import stories_of
@@ -188,7 +207,7 @@ class Result:
         review = self._review
         source = self._contents.provenance.source
         cut = review.cut_score if chosen.cut_score is None else chosen.cut_score
-        names = [variable.name for variable in review.variables]
+        names = [variable.name for variable in self._variables(None)]
         run = {
             "package_version": itemlens.__version__,
             "command": "itemlens rescore FOLDER --decisions applied.csv"
@@ -284,4 +303,6 @@ class Result:
     def _repr_html_(self) -> str:
         from itemlens.report.page import render
 
-        return render("notebook.html", narrators=narrators_of(self._review), notes=self.notes).decode()
+        return render(
+            "notebook.html", review=self._review, narrators=narrators_of(self._review), notes=self.notes
+        ).decode()

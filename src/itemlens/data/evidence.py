@@ -96,6 +96,12 @@ class Findings:
     def copy(self) -> "Findings":
         return Findings.placed([(np.ones(len(self.p), bool), self)])
 
+    def select(self, kept: Array) -> "Findings":
+        """Those of the items where the mask `kept` is true."""
+        columns: dict[str, Any] = {name: getattr(self, name)[kept] for name in _COLUMNS}
+        columns |= {name: ChiSquare(*(part[kept] for part in getattr(self, name))) for name in _TESTS}
+        return Findings(**columns, extras={name: column[kept] for name, column in self.extras.items()})
+
     def _test_columns(self) -> dict[str, Array]:
         return {f"{name}_{part}": values for name in _TESTS for part, values in getattr(self, name)._asdict().items()}
 

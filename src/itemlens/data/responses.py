@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from itemlens.data.bank import Bank
 from itemlens.engines.answers import Answers
 from itemlens.engines.arrays import Array, label_counts, spread_over, standardised
 from itemlens.engines.design import Design
@@ -136,6 +137,7 @@ class Responses:
     """By item, for those that have one."""
     item_features: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By feature and then by item, for the items that have a value."""
+    bank: Bank | None = None
 
     @property
     def people(self) -> int:
@@ -157,6 +159,11 @@ class Responses:
     @property
     def is_binary(self) -> Array:
         return self.answers.categories <= 2
+
+    @property
+    def is_sparsely_answered(self) -> bool:
+        """Whether people saw under half of the items, as in an adaptive test."""
+        return bool(2 * self.answers.cell_counts.sum() < self.people * len(self.items))
 
     @property
     def is_reversed(self) -> Array:

@@ -88,13 +88,25 @@ class Answers:
             return self
         categories = self.by_item(used).astype(np.int64)
         new_code: Array = (np.cumsum(used) - starts(categories)[self.item_of_cell]).astype(np.int8)
+        return self._recoded(new_code, categories, self.points[used])
+
+    def widened(self, points: list[Array]) -> "Answers":
+        """The same answers with these categories for each item, in rising points. They include those that it has."""
+        categories = np.array([len(own) for own in points])
+        if (categories == self.categories).all():
+            return self
+        places = [np.searchsorted(own, self.points[self.cells_of(item)]) for item, own in enumerate(points)]
+        return self._recoded((np.concatenate(places) + 1).astype(np.int8), categories, np.concatenate(points))
+
+    def _recoded(self, new_code: Array, categories: Array, points: Array) -> "Answers":
+        """`new_code` is (cells,)."""
         codes = self.codes.copy() if self.is_sparse else self.codes.copy("F")
         if self.is_sparse:
             codes.data = new_code[self.first_cell[codes.indices] + codes.data - 1]
         else:
-            for item in np.flatnonzero(categories < self.categories):
+            for item in np.flatnonzero(categories != self.categories).tolist():
                 codes[:, item] = np.append(np.int8(0), new_code[self.cells_of(item)])[codes[:, item]]
-        return Answers(codes, categories, self.points[used])
+        return Answers(codes, categories, points)
 
     def cells_of(self, item: int) -> slice:
         return slice(self.first_cell[item], self.first_cell[item + 1])

@@ -43,7 +43,7 @@ class LongTable:
     def index(cls, reading: Reading, person_columns: Sequence[str], listed_items: Sequence[str]) -> "LongTable":
         table, settings = reading.table, reading.settings
         person_column, item_column, response_column = long_columns(table, settings)
-        ids = identifiers(table, person_column)
+        ids = identifiers(table, person_column, as_text=False)
         filled = ids.is_not_null().to_numpy()
         if not filled.all():
             filled = filled | table.column(item_column).where(bool) | table.column(response_column).where(bool)

@@ -15,9 +15,15 @@ from itemlens.io.reading import Reading
 from itemlens.io.table import Table
 
 
-def identifiers(table: Table, name: str) -> pl.Series:
-    """As text, and null where blank. Unlike group labels, identifiers that differ in case are different people."""
+def identifiers(table: Table, name: str, rows: Array | None = None, as_text: bool = True) -> pl.Series:
+    """Null where blank. Unlike group labels, identifiers that differ in case are different people.
+
+    Whole numbers tell people apart as they are, in a fraction of the memory that their text takes.
+    """
     _, series = next(table.series([name]))
+    series = series if rows is None else series.gather(rows)
+    if series.dtype.is_integer() and not as_text:
+        return series.alias(name)
     series = series.fill_nan(None) if series.dtype.is_float() else series
     text = series.cast(pl.String).str.strip_chars().str.replace(r"^([0-9]+)\.0+$", "$1")
     return text.replace(["", "NA", "."], None).alias(name)

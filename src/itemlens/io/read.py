@@ -16,6 +16,7 @@ from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import InputError, counted, listing, quoted
 from itemlens.io.answers import score
+from itemlens.io.bank import with_bank
 from itemlens.io.blanks import Rules, describe_blanks, describe_marks, mark_unanswered
 from itemlens.io.fixed_width import repeated_fields
 from itemlens.io.formats import open_table
@@ -272,7 +273,8 @@ def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> R
     entries = _key_entries(reading, key, answers, info, list(split))
     keyed = score_by_key([item for item in raw.items if item.name in entries], entries, reading)
     flipped = Names(items, "the test", "item").find(settings.reverse, "--reverse") or info.reversed_items
-    scales = read_scales(raw, reading, read_worth(raw, reading, keyed, answers.levels), keyed, flipped)
+    worth = read_worth(raw, reading, keyed, answers.levels)
+    scales = read_scales(raw, reading, worth, keyed, flipped)
     omitted = settings.omitted or ("wrong" if keyed else "missing")
     rules = Rules(omitted == "wrong", (settings.not_reached or omitted) == "wrong")
     position = {name: place for place, name in enumerate(items)}
@@ -288,7 +290,7 @@ def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> R
     id_column = _id_column(reading.table, settings)
     loads, factors = read_factors(items, settings.factors, info)
     texts = {**reading.table.variable_labels, **answers.edge.texts, **info.column("text")}
-    return Responses(
+    responses = Responses(
         tuple(items),
         scored.answers,
         scored.lowest,
@@ -304,10 +306,11 @@ def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> R
         point=1 / scales.parts,
         testlets=read_testlets(items, settings.testlets, info),
         reversed_items=frozenset(flipped),
-        ids=identifiers(reading.table, id_column).gather(reading.rows).to_numpy() if id_column else None,
+        ids=identifiers(reading.table, id_column, reading.rows).to_numpy() if id_column else None,
         unbinned=scored.unbinned,
         standing_rows=answers.standing_rows,
         item_texts={name: texts[name] for name in items if texts.get(name, name) != name},
         item_features=info.features,
         notes=tuple(reading.notes),
     )
+    return with_bank(responses, settings, {name: levels.ends[0] for name, levels in worth.levels.items()})

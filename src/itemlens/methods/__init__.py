@@ -1,6 +1,7 @@
 """The DIF methods. Each is a frozen dataclass of its options, which `analyze` takes in place of a name."""
 
 from itemlens.errors import InputError, quoted, suggestion
+from itemlens.methods.bank.rdif import Rdif
 from itemlens.methods.base import Method
 from itemlens.methods.forest.calibrated import Forest
 from itemlens.methods.forest.published import PublishedForest
@@ -28,6 +29,7 @@ _METHODS: tuple[type[Method], ...] = (
     Raju,
     Rmsd,
     Alignment,
+    Rdif,
     Forest,
     PublishedForest,
     Separable,

@@ -75,6 +75,8 @@ class Method(Options, ABC):
     """Whether, when it decides, the table of invariance models is made without being asked for."""
     matches_on_score: ClassVar[bool] = False
     """Whether it compares people of equal observed score. Its curves and consequences then need no `model`."""
+    tests_drift: ClassVar[bool] = False
+    """Whether its model holds the anchors at a bank's parameters, and so gives every item's drift too."""
     sizes_by_effect: ClassVar[bool] = True
     """Whether an item's size class follows from its effect, and not from a measure of the method's own."""
     fewest_people: ClassVar[int] = 20
@@ -93,6 +95,10 @@ class Method(Options, ABC):
     def fallback(self) -> "Method | None":
         """The method that decides where this one cannot be fitted."""
         return None
+
+    def given_a_bank(self) -> "Method":
+        """The method that runs in this one's place where the items' parameters are known."""
+        return self
 
     def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
         """The model behind this method's item curves, with the items of the (comparisons, items) mask `free` free."""

@@ -22,6 +22,12 @@ def ml_spec(responses: Responses, binary: BinaryModel, ordered: OrderedModel | N
     return ModelSpec("ml", families, common_slope=binary in ("1pl", "rasch"))
 
 
+def model_names(items: Items, binary: str) -> list[str]:
+    """`binary` is the name of a binary item without guessing."""
+    kinds = zip(items.families, items.categories.tolist(), strict=True)
+    return [binary if categories <= 2 and family != "3pl" else family for family, categories in kinds]
+
+
 def readable(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[str, Array]:
     """(..., items) columns: slopes, intercepts and difficulties, NaN where an item has no such parameter."""
     shape = (*parameters.shape[:-1], len(items.families))
@@ -52,6 +58,12 @@ def readable(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[
         if kind.family == "3pl":
             columns.setdefault("guessing", np.full(shape, np.nan))[..., kind.items] = 1 / (1 + np.exp(-shapes[..., 0]))
     return columns
+
+
+def difficulties_of(items: Items, parameters: Array) -> Array:
+    """(..., items, thresholds) of a one-factor model; NaN where an item has fewer."""
+    columns = readable(items, parameters, ("ability",))
+    return np.stack([values for name, values in columns.items() if name.startswith("difficulty")], axis=-1)
 
 
 def readable_jacobians(items: Items, parameters: Array, factors: tuple[str, ...]) -> dict[str, Array]:

@@ -18,6 +18,8 @@ from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.errors import counted, listing
 from itemlens.parallel import announce
 from itemlens.report import follow_up_figures, views, wording
+from itemlens.report.bank import BankNarrator
+from itemlens.report.bank_figure import drift_figure
 from itemlens.report.cards import Cards
 from itemlens.report.causal import CausalStory, stories_of
 from itemlens.report.features import FeatureStory
@@ -56,6 +58,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {function.__name__: function for function in shown}
     environment.globals |= {"span": wording.span, "version": itemlens.__version__}
+    environment.globals |= {"bank_narrator": BankNarrator, "drift_figure": drift_figure}
     return environment
 
 
@@ -178,7 +181,7 @@ def report_page(review: Review, provenance: Provenance, keep: Callable[[Plot, st
     summary = Summary(review, narrators)
     paragraph, references = methods_paragraph(review, provenance.version)
     return render(
-        "report.html",
+        "report.html" if review.variables else "drift.html",
         keep,
         title=summary.title,
         summary=summary,

@@ -12,6 +12,7 @@ from itemlens import limits
 from itemlens.analysis.review import Groups, MethodReview, Review
 from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
+from itemlens.methods.bank import drift
 from itemlens.methods.base import Method
 from itemlens.options import Options, checked_file
 from itemlens.settings import RunSettings
@@ -170,6 +171,11 @@ def _covariates(outcomes: list[MethodReview], review: Review) -> str:
 def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
     """The paragraph and the works that it cites."""
     data = review.data
+    if not review.variables:
+        size = f"{counted(len(data.items), 'item')} answered by {counted(data.people, 'person', 'people')}"
+        adjusted = f"P-values were {_ADJUSTMENTS[review.adjust]} and compared with {review.alpha:g}."
+        paragraph = f"{size} were examined with itemlens {version}. {drift.DESCRIPTION} {adjusted}"
+        return paragraph, [_BENJAMINI] if review.adjust == "bh" else []
     outcomes = {outcome.label: outcome for variable in review.variables for outcome in variable.methods}
     deciding, *checks = outcomes.values()
     cited = {work for outcome in outcomes.values() for work in outcome.method.references}
@@ -193,6 +199,8 @@ def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
         if review.adjust == "bh":
             cited.add(_BENJAMINI)
     sentences.append(_referral_rule(review))
+    if review.bank:
+        sentences.append(drift.DESCRIPTION)
     if checks:
         sentences.append(f"The following served as {'checks' if len(checks) > 1 else 'a check'}.")
         sentences += dict.fromkeys(check.method.description for check in checks)

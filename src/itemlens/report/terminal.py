@@ -20,6 +20,7 @@ from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
 from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method
+from itemlens.report.bank import BankNarrator
 from itemlens.report.features import FeatureStory
 from itemlens.report.item_analysis import ItemAnalysis
 from itemlens.report.structure import structure_sentences
@@ -152,11 +153,23 @@ def _variable(narrator: Narrator) -> Iterator[RenderableType]:
     yield from _bullets([*untested[:_MOST_REASONS], *variable.notes])
 
 
+def _section(title: str, headline: str, sentences: list[str]) -> Iterator[RenderableType]:
+    yield Text(f"\n{title}\n{headline}", style="bold")
+    for sentence in sentences:
+        yield Padding(Text(sentence), (0, 0, 0, 2), expand=False)
+
+
+def _drift(review: Review) -> Iterator[RenderableType]:
+    if review.bank:
+        narrator = BankNarrator(review)
+        yield from _section("Drift from the bank", narrator.headline(), narrator.sentences())
+
+
 def analysis_summary(review: Review) -> RenderableType:
     data = review.data
     head = [Text(_counts(data.people, data.categories), style="bold"), *_bullets(data.notes)]
     parts = [part for narrator in narrators_of(review) for part in _variable(narrator)]
-    return Group(*head, *parts, *_bullets(review.adjustment.notes if review.adjustment else ()))
+    return Group(*head, *parts, *_drift(review), *_bullets(review.adjustment.notes if review.adjustment else ()))
 
 
 def reading_table(responses: Responses) -> pl.DataFrame:
@@ -193,8 +206,15 @@ def reading_summary(responses: Responses) -> RenderableType:
 
 
 def fit_summary(calibration: Calibration) -> RenderableType:
+    if calibration.responses.bank and not calibration.statistics["parameters"]:
+        scores = frame_grid(frame(calibration.scores))
+        return Group(
+            Text(_size(calibration.responses), style="bold"), Text(), scores, Text(), *_bullets(calibration.notes)
+        )
     parameters = frame(calibration.parameters)
-    numbers = [name for name in parameters.columns if not name.endswith("_se") and name not in ("group", "n", "note")]
+    numbers = [
+        name for name in parameters.columns if not name.endswith("_se") and name not in ("group", "n", "lowest", "note")
+    ]
     wide = len(numbers) > 7
     shown = [name for name in numbers if not (wide and name.startswith("intercept"))]
     if calibration.fit.free.any():
@@ -203,7 +223,7 @@ def fit_summary(calibration: Calibration) -> RenderableType:
         ["statistic", "value"],
         ((name, cell(value)) for name, value in calibration.statistics.items() if value is not None),
     )
-    has_population = len(calibration.population["group"]) > 2 or calibration.is_rasch
+    has_population = len(calibration.population["group"]) > 2 or calibration.is_rasch or calibration.responses.bank
     population = [frame_grid(frame(calibration.population), left=2), Text()] if has_population else []
     head = Text(_size(calibration.responses), style="bold")
     return Group(

@@ -10,14 +10,14 @@ from itemlens.engines.irt.estimate import constrained
 from itemlens.engines.irt.information.one_step import Estimate
 from itemlens.engines.irt.items import Role
 from itemlens.engines.irt.likelihood import Likelihood
-from itemlens.engines.irt.linking import Linking, link, rescaling
+from itemlens.engines.irt.linking import Link, Linking, rescaling
 from itemlens.engines.irt.maximise import Fit, maximise
 from itemlens.engines.irt.quadrature import Grid
 from itemlens.errors import FitError, listing
 from itemlens.models.build import MEANS, VARIANCES, build_model
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
-from itemlens.models.parameters import readable
+from itemlens.models.parameters import difficulties_of
 from itemlens.models.spec import ModelSpec
 from itemlens.models.store import Store
 from itemlens.parallel import thread_map
@@ -130,11 +130,9 @@ def separate(store: Store, pair: Responses, spec: ModelSpec, anchor: Array, how:
             "Linking needs two anchors with every category in both groups, "
             f"and has {listing(np.array(pair.items)[usable]) or 'none'}."
         )
-    columns = readable(items, parameters, pair.factors)
-    difficulties = np.hstack([values[:, usable] for name, values in columns.items() if name.startswith("difficulty")])
-    stretch, shift = link(
-        items, parameters, difficulties[:, ~np.isnan(difficulties[0])], usable, pair.answers.points, how
-    )
+    stretch, shift = Link(
+        items, parameters, difficulties_of(items, parameters), usable, pair.answers.points, how
+    ).constants
     maps = [rescaling(items, 1, 0), rescaling(items, stretch, shift)]
     parameters[1] = maps[1] @ parameters[1]
     spreads = np.array([*map(_item_covariances, fits, maps)])

@@ -11,6 +11,7 @@ from itemlens.data.responses import Responses
 from itemlens.data.scales import scales_of
 from itemlens.engines.arrays import Array
 from itemlens.errors import listing
+from itemlens.methods.bank.on_bank import LatentOnBank
 from itemlens.methods.base import Feature, Method, Run
 from itemlens.methods.latent.anchor_rule import next_anchors
 from itemlens.methods.latent.data_check import sound_model
@@ -70,6 +71,9 @@ class Latent(Method):
     @property
     def fallback(self) -> Method:
         return MantelHaenszel()
+
+    def given_a_bank(self) -> Method:
+        return LatentOnBank()
 
     def _structure(self, responses: Responses, store: Store) -> Structure:
         if self.curves == "flexible" and len(responses.factors) <= _MOST_FLEXIBLE_TARGETS:

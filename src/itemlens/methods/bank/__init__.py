@@ -1,0 +1,1 @@
+"""Methods that use an item bank's known parameters."""
