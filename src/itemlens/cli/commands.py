@@ -47,6 +47,7 @@ def cli() -> None:
     """Find the items of a test that work differently for equally able people of different groups (DIF).
 
     \b
+    itemlens app
     itemlens demo
     itemlens analyze answers.csv --items 'Item*' --group gender --out review/
     """
@@ -153,6 +154,16 @@ def power(file: str | None, **settings: Any) -> None:
     fitted to it; otherwise describe it with the flags of `simulate`.
     """
     click.echo(str(itemlens.power(file, progress=True, **given(settings))))
+
+
+@cli.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="Where to listen. Default: 8642 or, if taken, a free one.")
+@click.option("--no-browser", is_flag=True, help="Print the address, and open nothing.")
+def app(port: int | None, no_browser: bool) -> None:
+    """Analyse a file in your browser, with forms in place of flags. Nothing leaves this computer."""
+    from itemlens.app.server import serve
+
+    serve(port, opens_browser=not no_browser)
 
 
 @cli.command()

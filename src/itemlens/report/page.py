@@ -62,6 +62,12 @@ def _environment() -> Environment:
     return environment
 
 
+def compile_templates() -> None:
+    """Ahead of need, for a process that has time now and will be waited for later."""
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 def render(template: str, keep: Callable[[Plot, str], None] | None = None, **values: Any) -> bytes:
     """`keep` is handed each figure that the page draws, with its description."""
     numbers = itertools.count(1)
