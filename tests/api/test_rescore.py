@@ -1,5 +1,6 @@
 """Rescoring: totals against a recount, and every way in which the decisions or the data can be wrong."""
 
+import hashlib
 import json
 import pickle
 from functools import cache
@@ -50,7 +51,7 @@ def test_keeping_and_revising_change_nothing():
         assert rescored.scores[f"{name}_before"].equals(rescored.scores[f"{name}_after"])
     close(rescored.conversion["total_equated"], range(21), atol=1e-6)
     assert rescored.remaining["to_review_after"].to_list() == [4]
-    assert "2 items under review with no decision" in " ".join(rescored.notes)
+    assert "for want of a decision, though under review" in " ".join(rescored.notes)
 
 
 def test_the_same_answers_get_the_same_ability_unless_an_item_is_split():
@@ -84,6 +85,7 @@ def test_the_exam_in_two_batches(shared, reference, moved):
         (pl.DataFrame({"item": ["item01"] * 2, "decision": ["keep", "split"]}), "row 2.*an earlier row says keep"),
         (pl.DataFrame({"item": ["item01"], "variable": ["sex"], "decision": ["split"]}), 'no grouping variable "sex"'),
         (pl.DataFrame({"item": ["item01"], "verdict": ["keep"]}), 'no column "decision"'),
+        (pl.DataFrame({"item": ["item01"], "decision": ["keep"], "data": ["may.csv 0123456789ab"]}), "on other data"),
         ({f"item{k:02}": "remove" for k in range(1, 21)}, "Every item is removed"),
         ({f"item{k:02}": "split" for k in range(1, 21)}, "nothing to put the groups on one scale"),
     ],
@@ -111,7 +113,13 @@ def test_the_command_from_a_saved_folder(tmp_path, capsys):
     data.write_csv(file)
     itemlens.analyze(file, "item*", "group", method="mh", cut_score=10).save(tmp_path / "review")
     decisions = tmp_path / "decisions.csv"
-    decisions.write_text(f"\ufeffitem,variable,decision,comment\n{unfair[0]},group,remove,why\n{unfair[1]},group,,\n")
+    mark = f"exam.csv {hashlib.sha256(file.read_bytes()).hexdigest()[:12]}"
+    rows = [
+        "\ufeffitem,variable,decision,reasons,data",
+        f"{unfair[0]},group,remove,why,{mark}",
+        f"{unfair[1]},group,,,",
+    ]
+    decisions.write_text("\r\n".join(rows))
     arguments = ["rescore", tmp_path / "review", "--decisions", decisions, "--out"]
     status, printed = command(capsys, *arguments, tmp_path / "final")
     assert (status, f"3,000 people rescored after removing {unfair[0]}" in printed) == (0, True)
@@ -215,3 +223,10 @@ def test_each_scale_is_scored_on_its_own_and_booklets_get_no_conversion():
     assert not scores[f"ability_before_{first}"].equals(scores[f"ability_after_{first}"])
     assert rescored.conversion.is_empty()
     assert "totals are not comparable" in " ".join(rescored.notes)
+
+
+def test_where_every_item_differs_the_analysis_stands_without_adjusted_scores():
+    data = simulated(people=2000, items=6, gap=1.5).data.with_columns(noise=pl.int_range(pl.len()) % 7)
+    result = itemlens.analyze(data, "item*", "group", ability="noise", method="logistic", scores=True)
+    assert result.scores().select("ability", "adjusted").null_count().row(0) == (0, 2000)
+    assert "No adjusted score can be given" in result.notes[-1]

@@ -11,7 +11,7 @@ from itemlens.engines.irt.information.one_step import Estimate, OneStep
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.gross_dif import gross_dif
-from itemlens.models.spec import FLEXIBLE
+from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE
 
 
 def model_of(view: ScaleView) -> FittedModel:
@@ -19,7 +19,9 @@ def model_of(view: ScaleView) -> FittedModel:
     if view.fitted:
         return view.fitted
     responses = view.store.get(Responses.without_ability, view.responses)
-    free = (view.flagged & ~view.anchor) | view.store.get(gross_dif, responses)
+    unfair = view.sizeable | (view.flagged & ~view.anchor)
+    leaves_enough = (responses.comparable & ~unfair).sum(axis=1, keepdims=True) >= FEWEST_ITEMS
+    free = (unfair & leaves_enough) | view.store.get(gross_dif, responses)
     return view.store.converged_fit(responses, FLEXIBLE, free & responses.comparable)
 
 

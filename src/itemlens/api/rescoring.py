@@ -131,7 +131,7 @@ def _decision_notes(review: Review, verdicts: Sequence[Verdict], plan: Plan) -> 
     revised = dict.fromkeys(own.item for own in verdicts if own.decision == "revise" and own.item not in plan.removed)
     notes = []
     if undecided:
-        notes.append(f"{counted(len(undecided), 'item')} under review with no decision kept: {listing(undecided)}.")
+        notes.append(f"Kept for want of a decision, though under review: {listing(undecided)}.")
     if revised:
         notes.append(f"An item to be revised still counts in these scores: {listing(revised)}.")
     return notes

@@ -216,7 +216,7 @@ class Result:
             "input": {"name": source.name, "sha256": source.sha256},
         }
         with working(chosen.jobs, self._progress):
-            verdicts = with_polars(read_verdicts, decisions, review.data.items, names)
+            verdicts = with_polars(read_verdicts, decisions, review.data.items, names, source.sha256)
             data = locate(source, self._inputs) if data is None else data
             responses, reading = read_again(source, self._inputs, self.run, data, vars(chosen))
             return rescored(responses, reading.reference, review, verdicts, cut, run, self._pandas or is_pandas(data))

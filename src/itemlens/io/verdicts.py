@@ -16,6 +16,7 @@ from itemlens.io.table import Table
 DECISIONS = ("keep", "revise", "remove", "split")
 _FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@])")
 """The apostrophe that our own CSV files put before text that a spreadsheet would run."""
+_DATA_MARK = re.compile(r" ([0-9a-f]{12})$")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ def _cells(table: Table, name: str) -> list[str]:
     return [_FORMULA_GUARD.sub("", column.values[code]) for code in column.codes]
 
 
+def _optional_cells(table: Table, name: str) -> list[str]:
+    return _cells(table, name) if name in table.names else [""] * table.length
+
+
 def _variable(text: str, decision: str, variables: Names, place: str) -> str:
     if text:
         return variables.one(text, place)
@@ -41,8 +46,11 @@ def _variable(text: str, decision: str, variables: Names, place: str) -> str:
     return ""
 
 
-def read_verdicts(source: Any, items: Sequence[str], variables: Sequence[str]) -> list[Verdict]:
-    """From a path, a frame, or a dict of decisions by item. Rows with no decision, and other columns, are ignored."""
+def read_verdicts(source: Any, items: Sequence[str], variables: Sequence[str], sha256: str) -> list[Verdict]:
+    """From a path, a frame, or a dict of decisions by item. Rows with no decision are ignored.
+
+    `sha256` is that of the analysed data. The report marks each decision with the data on which it was made.
+    """
     if isinstance(source, Mapping):
         if not source:
             return []
@@ -50,7 +58,8 @@ def read_verdicts(source: Any, items: Sequence[str], variables: Sequence[str]) -
     table = open_table(source, Request(["item", "decision"]))
     item_names = Names(items, "the analysis", "item")
     variable_names = Names(variables, "the analysis", "grouping variable")
-    variable_cells = _cells(table, "variable") if "variable" in table.names else [""] * table.length
+    variable_cells = _optional_cells(table, "variable")
+    marks = _optional_cells(table, "data")
     verdicts: dict[tuple[str, str], Verdict] = {}
     rows = zip(_cells(table, "item"), variable_cells, _cells(table, "decision"), strict=True)
     for row, (item, variable, text) in enumerate(rows):
@@ -60,6 +69,11 @@ def read_verdicts(source: Any, items: Sequence[str], variables: Sequence[str]) -
         place = table.at(row)
         if decision not in DECISIONS:
             raise InputError(f"{place}: the decision is {quoted(text)}. Choose from {listing(DECISIONS)}.")
+        if (mark := _DATA_MARK.search(marks[row])) and not sha256.startswith(mark[1]):
+            raise InputError(
+                f"{place}: this decision was made on other data, {quoted(marks[row])}. If it still holds, load the "
+                "file into this analysis's report and save it again, or delete its column named data."
+            )
         verdict = Verdict(item_names.one(item, place), _variable(variable, decision, variable_names, place), decision)
         earlier = verdicts.setdefault((verdict.item, verdict.variable), verdict)
         if earlier != verdict:

@@ -50,7 +50,7 @@ class FeatureStory:
         size = f"{abs(row.effect):.2g} logits"
         if row.level == PER_UNIT:
             return f"The higher their {row.feature}, the more items {lean} {against}: by {size} for each unit."
-        return f"Beside the other items, the {row.items} {_kind(row)} {lean} {against}, by {size}."
+        return f"Compared with the other items, the {row.items} {_kind(row)} {lean} {against}, by {size}."
 
     def _bundle_sentence(self, bundle: Bundle) -> str:
         assert bundle.points is not None
@@ -92,7 +92,7 @@ class FeatureStory:
         rows = [row for row in self.rows if row.level == ALL_LEVELS]
         return _at_most(
             [
-                f"{capital(row.feature)} as a whole, for {self.narrator.name(row.focal)}: q {p_value(row.q)}."
+                f"{capital(row.feature)} as a whole, for {self.narrator.name(row.focal)}: q is {p_value(row.q)}."
                 for row in rows
             ]
         )

@@ -81,7 +81,7 @@ def difficulty_figure(analysis: ItemAnalysis) -> Plot:
     labels = analysis.narrator.variable.groups.labels
     first = by_group.get(labels[0], {})
     others = [label for label in labels[1:] if label in by_group][:_MOST_GROUPS]
-    figure, axes = canvas(3.6, top=0.55, right=1.9)
+    figure, axes = canvas(3.6, top=0.55 if len(others) > 1 else 0.15, right=1.9)
     axes.plot([0, 1], [0, 1], color=FAINT, zorder=0)
     handles = []
     for label in others:
@@ -92,11 +92,14 @@ def difficulty_figure(analysis: ItemAnalysis) -> Plot:
         if row.focal in others and row.item in first and row.item in by_group[row.focal]:
             point = first[row.item], by_group[row.focal][row.item]
             axes.annotate(short(row.item, 16), point, (5, -3), textcoords="offset points", fontsize=8, color=GREY)
-    if handles:
+    if len(handles) > 1:
         legend_above(axes, handles, [short(analysis.narrator.name(label), 18) for label in others])
+    of_whom = short(analysis.narrator.name(others[0]), 20) if len(others) == 1 else "other groups"
     axes.set_xticks([0, 0.5, 1])
     axes.set_yticks([0, 0.5, 1])
-    axes.set(xlabel=f"Mean item score, {short(analysis.narrator.name(labels[0]), 20)}", ylabel="Mean item score")
+    axes.set(
+        xlabel=f"Mean item score, {short(analysis.narrator.name(labels[0]), 20)}", ylabel=f"Mean item score, {of_whom}"
+    )
     return figure
 
 

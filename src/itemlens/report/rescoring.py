@@ -44,12 +44,12 @@ def _passing(change: Change) -> str:
 
 def _left(own: Remaining) -> str:
     left = f"{own.to_review_after} of the {counted(own.to_review_before, 'item')} under review"
-    sentence = f"{own.variable}, {own.focal} against {own.reference}: DIF is left in {left}"
+    sentence = f"{own.variable}={own.focal} against {own.reference}: DIF is left in {left}"
     sentence += f" ({listing(own.items.split(', '))})." if own.items else "."
     if own.points_before is None or own.points_after is None:
         return sentence
     return (
-        f"{sentence} At equal ability, items with DIF were worth {own.points_before:+.2f} points to {own.focal}, "
+        f"{sentence} At equal ability, items with DIF were worth {own.points_before:+.2f} points to that group, "
         f"and are now worth {own.points_after:+.2f}."
     )
 

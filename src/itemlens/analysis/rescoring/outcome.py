@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from itemlens.analysis.decisions import REVIEW
+from itemlens.analysis.decisions import REVIEW, Row
 from itemlens.analysis.follow_up import table_of
 from itemlens.analysis.rescoring.abilities import Scoring
 from itemlens.analysis.rescoring.cells import calibrated_labels
 from itemlens.analysis.rescoring.changes import Adjustment, Change, changes_of
 from itemlens.analysis.rescoring.equating import Conversion
 from itemlens.analysis.rescoring.plan import Plan
-from itemlens.analysis.review import Review
+from itemlens.analysis.review import Review, VariableReview
 from itemlens.analysis.run import check_cut_score
+from itemlens.analysis.scales import exposure_of
 from itemlens.data.evidence import Table
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
+from itemlens.engines.irt.scores import Scores
 from itemlens.errors import InputError, counted, listing
 from itemlens.methods.base import Method
 from itemlens.parallel import announce
@@ -100,13 +102,24 @@ def ability_columns(scoring: Scoring, name: str) -> Table:
     return table
 
 
-def _remaining(review: Review, plan: Plan) -> Iterator[Remaining]:
+def _total_points(rows: list[Row], variable: VariableReview, exposure: dict[str, float]) -> float | None:
+    """As the report has them, and on an average booklet. None if the method does not say."""
+    worth = {(own.focal, item): points for own in variable.impacts for item, points in own.item_points.items()}
+    total = 0.0
+    for row in rows:
+        if (points := worth.get((row.focal, row.item), row.points)) is None:
+            return None
+        total += points * exposure.get(row.item, 1.0)
+    return total
+
+
+def _remaining(whole: Responses, review: Review, plan: Plan) -> Iterator[Remaining]:
+    exposure = dict(zip(whole.items, exposure_of(whole).tolist(), strict=True)) if whole.forms else {}
     for variable in review.variables:
         for focal in dict.fromkeys(row.focal for row in variable.deciding.pairwise):
             rows = [row for row in variable.deciding.pairwise if row.focal == focal]
             flagged = [row for row in rows if row.flagged]
             left = [row for row in flagged if not plan.mends(row)]
-            has_points = all(row.points is not None for row in flagged)
             still = [row.item for row in left if row.decision == REVIEW]
             yield Remaining(
                 variable.name,
@@ -114,8 +127,8 @@ def _remaining(review: Review, plan: Plan) -> Iterator[Remaining]:
                 focal,
                 to_review_before=sum(row.decision == REVIEW for row in rows),
                 to_review_after=len(still),
-                points_before=sum((row.points or 0.0 for row in flagged), 0.0) if has_points else None,
-                points_after=sum((row.points or 0.0 for row in left), 0.0) if has_points else None,
+                points_before=_total_points(flagged, variable, exposure),
+                points_after=_total_points(left, variable, exposure),
                 items=", ".join(still),
             )
 
@@ -185,14 +198,21 @@ def rescore(whole: Responses, review: Review, plan: Plan, cut: float | None) -> 
         cuts=conversion.cuts(cut) if conversion and cut is not None else {},
         conversion=conversion,
         changes=tuple(changes_of(whole, before.abilities, after.abilities, passed)),
-        remaining=tuple(_remaining(review, plan)),
+        remaining=tuple(_remaining(whole, review, plan)),
         notes=tuple(notes),
     )
 
 
 def adjust_scores(whole: Responses, plan: Plan) -> tuple[Table, Adjustment]:
     """A row for each row of the input, and what the adjustment does to each group."""
-    before, after, notes = score_twice(whole, plan)
+    try:
+        before, after, notes = score_twice(whole, plan)
+    except InputError as error:  # the findings are not the user's to mend, and the analysis stands without this
+        plan = Plan()
+        before, _, notes = score_twice(whole, plan)
+        blank = np.full(whole.people, np.nan)
+        after = replace(before, abilities=dict.fromkeys(whole.factors, Scores(blank, blank)))
+        notes.append(f"No adjusted score can be given. {str(error).partition('. ')[0]}.")
     columns = ability_columns(before, "ability") | ability_columns(after, "adjusted")
     person = whole.person_of_row()
     table: Table = {name: np.append(values, np.nan)[person] for name, values in columns.items()}
