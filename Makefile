@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUDIES := calibration methods kraus suk-lyu separable
 
-.PHONY: demo test lint bench studies
+.PHONY: app demo test lint bench studies
 
 demo: .venv/installed
 	$(BIN)/itemlens demo
+
+app: .venv/installed
+	$(BIN)/itemlens app
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto

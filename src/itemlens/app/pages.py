@@ -76,6 +76,8 @@ def archive(run: Run, decisions: str) -> bytes:
             for file in sorted(own.results.rglob("*")):
                 zipped.write(file, file.relative_to(own.folder))
         zipped.writestr("commands.txt", "".join(f"{own.command}\n" for own in dict.fromkeys([analysis, run])))
+        if run.dataset.is_example:  # the user has no copy of their own
+            zipped.write(analysis.folder / run.dataset.file, run.dataset.file)
         if decisions:
             report = (analysis.results / _REPORT).read_text("utf-8")
             zipped.writestr(DECISIONS, decisions.encode("utf-8-sig"))

@@ -47,7 +47,7 @@ def _take_form(dataset: Dataset, form: FormData) -> None:
         if field.kind == "file" and (upload := _upload(form, name)):
             dataset.attach(name, upload.filename or "", upload.file)
     action, _, subject = _text(form, "action").partition(" ")
-    remedies = {str(place): own for place, own in enumerate(dataset.problem.remedies if dataset.problem else [])}
+    remedies = {own.label: own for own in dataset.problem.remedies} if dataset.problem else {}
     if action == "remedy" and subject in remedies:
         dataset.values = remedies[subject].applied(dataset.values)
         return

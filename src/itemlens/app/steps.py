@@ -89,6 +89,7 @@ class Steps:
         return self.dataset.url
 
     def example(self, name: str) -> str:
+        self.dataset.is_example = True
         self.dataset.values = self._call("example", self.dataset.inputs, name, self.dataset.file)
         return self.check()
 

@@ -65,6 +65,7 @@ class Dataset:
     reading: Reading | None = None
     problem: Problem | None = None
     message: str = ""
+    is_example: bool = False
     wants_run: bool = False
     """Whether Run was pressed last, so that a remedy goes on with it."""
     job: Job | None = None
