@@ -74,7 +74,7 @@ class Tuning:
     strong_testlet: float = _from("studies habits and kraus", 0.5)
     """Variances, over that of ability. Half a test needs no factor if its own is faint and the other half's strong."""
     rarer_end_share: float = _from(REAL_SCALES, 0.1)
-    """Of the answers at either end. Where nearly all are at one, a fondness for the ends cannot be told from ability."""
+    """Of the answers at either end. Where nearly all are at one, a fondness for ends cannot be told from ability."""
     most_nuisance_steps: int = _from(NUMERICS, 4)
     scale_correlation: float = _from(REAL_SCALES, 0.6)
     """Sets of ratings whose true scores correlate less are separate scales."""
@@ -105,6 +105,8 @@ class Tuning:
     tolerated_chi_square: float = _from(CALIBRATION, 0.01)
     """For each person of the groups' harmonic size: a difference of a tenth of an SD in the use of categories."""
     rival_loss: float = _from("Burnham and Anderson (2002): models within 4 of the best deviance have support", 4.0)
+    unsettled_cells: float = _from(NUMERICS, 0.005)
+    """A search among many groups ends when no more than this share of its cells would change."""
     testlet_level: float = _from(HABITS, 0.01)
     """At which the groups differ on a testlet as a whole, over all testlets."""
 

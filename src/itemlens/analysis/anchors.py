@@ -8,12 +8,12 @@ import numpy as np
 from itemlens.data.evidence import Evidence, Findings
 from itemlens.data.responses import Responses
 from itemlens.data.scales import scales_of
+from itemlens.engines.anchor_selection import MOST_ROUNDS, fewest_anchors, rest_cycles
 from itemlens.engines.arrays import Array
 from itemlens.errors import counted
 from itemlens.methods.base import Method, Run
 from itemlens.models.gross_dif import gross_dif
 
-MOST_ROUNDS = 12
 Ending = Literal["given", "all items", "ability", "unused", "settled", "cycled", "stopped"]
 
 
@@ -25,11 +25,8 @@ class Anchors:
     history: tuple[Array, ...] = ()
     """The mask of each round."""
     notes: tuple[str, ...] = ()
-
-
-def fewest_anchors(items: int) -> int:
-    """Purification stops at a fifth of a scale's items, and at two."""
-    return min(max(2, -(-items // 5)), items)
+    by_group: bool = False
+    """Whether the rounds' masks are (groups, items), against a consensus."""
 
 
 def _unflagged(findings: Findings, alpha: float) -> Array:
@@ -51,18 +48,6 @@ def _next_mask(evidence: Evidence, eligible: Array, scales: list[Array], alpha: 
     return mask
 
 
-def _without_cycles(mask: Array, history: list[Array], eligible: Array, has_cycled: Array) -> None:
-    """Of the sets in a cycle, keep the items that are in them all, if they are enough. That comparison then rests."""
-    mask[has_cycled] = history[-1][has_cycled]
-    for comparison, row in enumerate(mask):
-        repeats = [index for index, earlier in enumerate(history) if (earlier[comparison] == row).all()]
-        if repeats and repeats[-1] < len(history) - 1:
-            always = np.all([earlier[comparison] for earlier in history[repeats[-1] :]], axis=0)
-            if always.sum() >= fewest_anchors(eligible[comparison].sum()):
-                row[:] = always
-            has_cycled[comparison] = True
-
-
 def _doubts(mask: Array, eligible: Array, scales: dict[str, Array]) -> tuple[str, ...]:
     doubts = []
     for name, scale in scales.items():
@@ -78,6 +63,11 @@ def _doubts(mask: Array, eligible: Array, scales: dict[str, Array]) -> tuple[str
 def search(finder: Method, responses: Responses, run: Run, excluded: Array) -> Anchors:
     """`excluded` items never anchor, unless too few others are left."""
     scales = scales_of(responses)
+    if rounds := finder.consensus_rounds(responses, run.store):
+        last = rounds.history[-1]
+        doubts = rounds.notes + _doubts(last, responses.shared, scales)
+        mask = responses.comparable & last[0] & last[1:]
+        return Anchors(mask, "settled" if rounds.is_settled else "stopped", rounds.history, doubts, by_group=True)
     comparable = responses.comparable
     eligible = np.where((comparable & ~excluded).sum(axis=1, keepdims=True) >= 2, comparable & ~excluded, comparable)
     start = eligible & ~run.store.get(gross_dif, responses)
@@ -88,7 +78,7 @@ def search(finder: Method, responses: Responses, run: Run, excluded: Array) -> A
     while True:
         evidence = finder.test(responses, history[-1], searching)
         mask = _next_mask(evidence, eligible, list(scales.values()), run.alpha)
-        _without_cycles(mask, history, eligible, has_cycled)
+        rest_cycles(mask, history, eligible, has_cycled)
         if (mask == history[-1]).all():
             ending = "cycled" if has_cycled.any() else "settled"
         if ending != "stopped" or len(history) == MOST_ROUNDS:

@@ -10,6 +10,7 @@ from itemlens.analysis.scales import ScaleView
 from itemlens.analysis.score_table import BINS, ScoreTable
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import critical_value
+from itemlens.models.consensus import PairEffects
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 
@@ -157,8 +158,21 @@ def _variance_from_everyones(effects: Effects, derivatives: Array, wanted: _Seri
     return np.maximum(variance, 0)
 
 
+def _own_se(effects: PairEffects, derivatives: Array, wanted: _Series) -> Array:
+    """Under a consensus, each group's curve has an estimate of its own."""
+    variance = np.empty((*wanted.labels.shape, derivatives.shape[-1]))
+    for items, positions, cells in effects.consensus.kinds:
+        rows, places = np.nonzero(wanted.items == items)
+        labels = wanted.labels[rows]
+        gradient = derivatives[labels[..., None], positions[places, None]]
+        variance[rows] = (gradient * (cells.sampling_covariance[labels, places[:, None]] @ gradient)).sum(axis=2)
+    return np.sqrt(np.maximum(variance, 0))
+
+
 def _model_se(effects: Effects, derivatives: Array, wanted: _Series) -> Array:
     """Var(a group's curve) = Var(everyone's curve) + Var(the group's less everyone's)"""
+    if isinstance(effects, PairEffects):
+        return _own_se(effects, derivatives, wanted)
     responses = effects.responses
     variance = _variance_from_everyones(effects, derivatives, wanted)
     if len(responses.items) > _MOST_ITEMS_JOINTLY:

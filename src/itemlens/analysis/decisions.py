@@ -86,7 +86,8 @@ def fill(rows: Sequence[Row], findings: Findings, items: Array, point: float) ->
     for position, (row, note) in enumerate(zip(rows, findings.note[items].tolist(), strict=True)):
         row.testable = bool(is_shown[position])
         row.note = note or None
-        if row.testable and min(row.n_reference, row.n_focal) < FEWEST_TO_SHOW:
+        sides = [row.n_focal] if row.is_omnibus and row.n_reference == 0 else [row.n_reference, row.n_focal]
+        if row.testable and min(sides) < FEWEST_TO_SHOW:
             row.note = None
             is_shown[position] = False
     rows = list(compress(rows, is_shown.tolist()))
@@ -132,12 +133,12 @@ def _decide(row: Row) -> None:
 
 
 def _decide_omnibus(row: Row, pairs: Sequence[Row]) -> None:
-    """Across groups, an item is as large as its largest comparison."""
+    """Across groups, an item is as large as the method says or, failing that, as its largest comparison."""
     sized = [pair for pair in pairs if pair.size and not pair.too_few]
-    row.size = max((pair.size for pair in sized), key=SIZES.index, default=None)
+    row.size = row.size or max((pair.size for pair in sized), key=SIZES.index, default=None)
     if row.flagged and row.size in SIZES[1:]:
         row.decision = REVIEW
-    elif not sized or (not row.flagged and any(pair.decision in (INCONCLUSIVE, REVIEW) for pair in sized)):
+    elif not row.size or (not row.flagged and any(pair.decision in (INCONCLUSIVE, REVIEW) for pair in sized)):
         row.decision = INCONCLUSIVE
     else:
         row.decision = PASS

@@ -101,7 +101,7 @@ def _anchor_rounds(contrast: Contrast) -> Table:
     rounds = [
         (focal, number, int(anchor.sum()), ", ".join(compress(responses.items, ~anchor)))
         for number, mask in enumerate(contrast.anchors.history, 1)
-        for focal, anchor in zip(responses.grouping.labels[1:], mask, strict=True)
+        for focal, anchor in zip(responses.grouping.labels[0 if contrast.anchors.by_group else 1 :], mask, strict=True)
     ]
     return dict(zip(("focal", "round", "anchors", "left_out"), zip(*rounds, strict=True), strict=True))
 

@@ -84,8 +84,8 @@ def option_shares(view: ScaleView, focal: str, items: list[str]) -> list[OptionS
     if not items:
         return []
     label = responses.grouping.labels.index(focal)
-    if view.fitted:
-        weights = _model_weights(view.fitted, [0, label])
+    if view.effects:
+        weights = _model_weights(view.effects.fitted, [0, label])
         found = [_shares(responses, item, [0, label], weights) for item in items]
     else:
         table = view.pair_table(label - 1)

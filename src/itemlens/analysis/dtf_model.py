@@ -14,6 +14,7 @@ from itemlens.data.evidence import Findings
 from itemlens.engines.answers import Answers
 from itemlens.engines.arrays import Array
 from itemlens.engines.dtf_posterior import Shifts
+from itemlens.errors import FitError
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.gap import ability_gap
@@ -66,18 +67,19 @@ class ModelCosts:
         by_node = np.zeros_like(fitted.densities)
         by_node[focal] = counted @ (scores[focal] - scores[0])
         gradient = fitted.through_items(by_parameter) + fitted.through_densities(by_node)
-        of_anchors = (counted * findings.points_se)[~fitted.fit.free[focal - 1] & (counted != 0)]
+        of_anchors = (counted * findings.points_se * np.sqrt(self.effects.tied_share(focal - 1)))[counted != 0]
         return _Quantity(by_node[focal] @ weights, gradient, of_anchors @ of_anchors)
 
     def _score_difference(self, focal: int, findings: Findings, flagged: Array, vouched: Array) -> Interval:
         fit = self.fitted.fit
         by_intercept = self._expected[1][[0, focal]].mean(axis=0)[fit.model.items.first[:-1]]
         worth = self.exposure * (by_intercept @ self.effects.focal_weights(focal - 1))
+        worth *= self.effects.comparable[focal - 1]
         shifts = Shifts(
             findings.shift,
             findings.shift_se,
             slope=self.effects.slopes(focal - 1),
-            is_tied=~fit.free[focal - 1],
+            is_tied=self.effects.tied_share(focal - 1) == 1,
             is_fair=vouched & ~flagged,
             worth=worth,
         )
@@ -106,6 +108,8 @@ class ModelCosts:
         return _Quantity(gap.value + added.value, gap.gradient + added.gradient, added.further_variance)
 
     def of(self, focal: int, flagged: Array, vouched: Array) -> Cost:
+        if not self.effects.is_linked(focal - 1):
+            raise FitError("No chain of anchor items links the two groups.")
         findings = self.effects.findings(focal - 1)
         without = self._gap(focal)
         with_flagged = self._gap_with_flagged(focal, findings, flagged, without)

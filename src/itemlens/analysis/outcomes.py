@@ -20,6 +20,7 @@ class Contrast:
     anchors: Anchors
     evidence: Evidence
     store: Store
+    vouched: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,8 +66,8 @@ class Quality:
 
 def quality_of(scale: str, view: ScaleView) -> Quality | None:
     """Dimensionality is judged against a model, so a table gives the reliability alone."""
-    if view.fitted:
-        return _model_quality(view.fitted)
+    if view.effects:
+        return _model_quality(view.effects.fitted)
     reliability = view.table_of_totals().reliability()
     return None if reliability is None else Quality({scale: reliability})
 

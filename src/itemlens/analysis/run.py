@@ -64,9 +64,10 @@ class _Task:
         if responses.ability is None and len(responses.items) < 2:
             raise FitError("With fewer than two items that vary there is nothing to match people on. Give --ability.")
         anchors = self.anchors(method, responses)
-        if not anchors.mask.any():
+        if not anchors.mask.any() and not anchors.by_group:
             raise FitError("No anchor item varies and was answered by both groups.")
-        return Contrast(responses, anchors, method.test(responses, anchors.mask, self.run), self.run.store)
+        evidence = method.test(responses, anchors.mask, self.run)
+        return Contrast(responses, anchors, evidence, self.run.store, self.run.vouched)
 
     def outcome(self, method: Method, label: str) -> MethodOutcome:
         announce(f"Running {method.name}")
@@ -103,7 +104,7 @@ class _Task:
         grouping = responses.grouping
         chosen = slice(None) if comparison is None else [comparison]
         focal = ALL_GROUPS if comparison is None else grouping.labels[comparison + 1]
-        comparable = responses.comparable[chosen].max(axis=0)
+        comparable = responses.shared.any(axis=0) if comparison is None else responses.comparable[comparison]
         is_anchor = anchors.mask[chosen].min(axis=0) & (anchors.ending not in ("ability", "unused"))
         whole = self.whole.grouping
         in_focal = np.arange(len(whole.labels)) > 0 if comparison is None else np.array(whole.labels) == focal
@@ -201,7 +202,15 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
     given = item_names(responses).mask(settings.anchor, "--anchor") if settings.anchor else None
     if not settings.factors and _may_split(asked or parse_methods(DEFAULTS), responses):
         responses = with_recognised_scales(responses)
-    run = Run(seed or np.random.SeedSequence(settings.seed), Store(), settings.alpha, anchors_given=given is not None)
+    vouched = compress(responses.items, given) if given is not None else () if settings.purify else responses.items
+    run = Run(
+        seed or np.random.SeedSequence(settings.seed),
+        Store(),
+        settings.alpha,
+        anchors_given=given is not None,
+        adjust=settings.adjust,
+        vouched=frozenset(vouched),
+    )
     if responses.bank:
         refuse_misread_bank(responses, asked)
     views = [responses.grouped_by(grouping) for grouping in responses.groupings]

@@ -1,6 +1,7 @@
 """The scales of a test, and for each the model or the table from which its curves and consequences are read."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -42,11 +43,12 @@ class ScaleView:
     has_anchors: bool
     anchors_given: bool
     store: Store
+    vouched: frozenset[str] = frozenset()
 
     @cached_property
     def fitted(self) -> FittedModel | None:
-        """The model that the tests came from or, for a method without anchors, the one in which the flagged items are
-        free. None where people are matched on what is observed, or no model can be fitted."""
+        """The model with the anchors tied to the reference or, for a method without anchors, all but the flagged
+        items. None where people are matched on what is observed, or no model can be fitted."""
         responses = self.responses
         if self.method.matches_on_score or responses.ability is not None:
             return None
@@ -58,6 +60,10 @@ class ScaleView:
 
     @cached_property
     def effects(self) -> Effects | None:
+        """From which curves and consequences are read."""
+        with suppress(FitError):
+            if effects := self.method.consensus_effects(self.responses, self.vouched, self.store):
+                return effects
         return None if self.fitted is None else Effects.of(self.fitted)
 
     @cached_property
@@ -125,6 +131,7 @@ def scale_views(outcome: MethodOutcome, scale_items: set[str]) -> Iterator[Scale
                 has_anchors=contrast.anchors.ending not in ("all items", "unused"),
                 anchors_given=contrast.anchors.ending == "given",
                 store=contrast.store,
+                vouched=contrast.vouched,
             )
 
 

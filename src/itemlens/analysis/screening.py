@@ -67,9 +67,10 @@ def _against_the_rest(responses: Responses) -> Array:
 
 
 def _without_information(responses: Responses, to_compare: bool) -> dict[str, str]:
-    """By item, why it cannot be compared between the groups or, if it need not be, why it cannot be modelled."""
-    if to_compare:
-        unusable = np.flatnonzero(~responses.comparable.any(axis=0))
+    """By item, why it cannot be compared between two groups or, otherwise, why it cannot be modelled. Among more
+    groups, an item that only one saw still measures that group."""
+    if to_compare and responses.grouping.comparisons == 1:
+        unusable = np.flatnonzero(~responses.comparable[0])
         return {responses.items[item]: why_not_comparable(responses, None, int(item)) for item in unusable}
     chosen = responses.answers.by_item(responses.answers.cell_counts > 0)
     return {
@@ -80,7 +81,7 @@ def _without_information(responses: Responses, to_compare: bool) -> dict[str, st
 
 
 def screen(responses: Responses, to_compare: bool = True) -> Screening:
-    """The same for every command. Unless groups are to be compared, an item that only one of them saw is usable."""
+    """The same for every command."""
     names = responses.items
     reasons = _without_information(responses, to_compare)
     usable = np.array([name not in reasons for name in names])

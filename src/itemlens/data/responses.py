@@ -217,11 +217,22 @@ class Responses:
             else self.design.clusters_by_group(self.grouping.codes, labels)
         )
 
+    def comparable_with(self, reference: int) -> Array:
+        """(other groups, items) true where both groups answered the item, and not all in one way."""
+        others = np.arange(len(self.answered)) != reference
+        chosen = self.answers.by_item(self.group_counts[others] + self.group_counts[reference] > 0, -1)
+        return (self.answered[others] > 0) & (self.answered[reference] > 0) & (chosen > 1)
+
     @cached_property
     def comparable(self) -> Array:
-        """(comparisons, items) true where both groups answered the item, and not all in one way."""
-        chosen = self.answers.by_item(self.group_counts[1:] + self.group_counts[0] > 0, -1)
-        return (self.answered[1:] > 0) & (self.answered[0] > 0) & (chosen > 1)
+        """(comparisons, items)"""
+        return self.comparable_with(0)
+
+    @cached_property
+    def shared(self) -> Array:
+        """(labels, items) true where the group and some other answered the item, and not all in one way."""
+        chosen = self.answers.by_item(self.group_counts.sum(axis=0) > 0)
+        return (self.answered > 0) & ((self.answered > 0).sum(axis=0) > 1) & (chosen > 1)
 
     def take(self, kept: Array) -> "Responses":
         """The people where the mask `kept` is true."""

@@ -16,6 +16,7 @@ from scipy.special import ndtri
 from itemlens.engines.arrays import Array, divide
 from itemlens.tuning import TUNING
 
+MOST_ROUNDS = 12
 _WORTH_CHANGING = 0.5
 """A smaller gain in the loss is no reason for another round."""
 
@@ -61,3 +62,20 @@ def select_anchors(shift: Array, se: Array, slope: Array, anchor: Array, fewest:
     is_different = 2 * (sets & best).sum(axis=1) < np.minimum(sets.sum(axis=1), best.sum())
     is_rival = is_different & (loss < loss.min() + TUNING.rival_loss)
     return Selection(best, sets[np.where(is_rival, loss, np.inf).argmin()] & is_rival.any())
+
+
+def fewest_anchors(items: int) -> int:
+    """Purification stops at a fifth of a scale's items, and at two."""
+    return min(max(2, -(-items // 5)), items)
+
+
+def rest_cycles(mask: Array, history: list[Array], eligible: Array, has_cycled: Array) -> None:
+    """Of the sets in a cycle, keep the items that are in them all, if they are enough. That comparison then rests."""
+    mask[has_cycled] = history[-1][has_cycled]
+    for comparison, row in enumerate(mask):
+        repeats = [index for index, earlier in enumerate(history) if (earlier[comparison] == row).all()]
+        if repeats and repeats[-1] < len(history) - 1:
+            always = np.all([earlier[comparison] for earlier in history[repeats[-1] :]], axis=0)
+            if always.sum() >= fewest_anchors(eligible[comparison].sum()):
+                row[:] = always
+            has_cycled[comparison] = True

@@ -29,19 +29,31 @@ class Shifts(NamedTuple):
     se: Array
     slope: Array
     is_tied: Array
-    is_fair: Array
+    is_fair: Array = np.zeros(1, bool)
     """True where the user vouches for the item."""
-    worth: Array
+    worth: Array = np.zeros(1)
     """What a logit of the item's DIF adds to the total."""
+
+
+class Residuals(NamedTuple):
+    left: Array
+    """Each item's shift against all the tied items, its own part included."""
+    noise: Array
+    """Its variance, were the scale known."""
+    scale_variance: float
+
+
+def against_the_scale(items: Shifts) -> Residuals:
+    precision, others = anchor_precision(items.se, items.slope, items.is_tied)
+    scale_variance = 1 / max(precision.sum(), 1.0)
+    untied_noise = np.maximum(items.se**2 - items.slope**2 * scale_variance, items.se**2 / 2)
+    return Residuals(items.shift * others, np.where(items.is_tied, items.se**2 * others, untied_noise), scale_variance)
 
 
 def total_quantiles(items: Shifts, further_variance: float) -> Array:
     """The 2.5%, 50% and 97.5% points of the total's posterior."""
-    precision, others = anchor_precision(items.se, items.slope, items.is_tied)
-    scale_variance = 1 / max(precision.sum(), 1.0)
-    untied_noise = np.maximum(items.se**2 - items.slope**2 * scale_variance, items.se**2 / 2)
-    noise = np.where(items.is_tied, items.se**2 * others, untied_noise)
-    left = items.shift * others - np.sqrt(scale_variance) * _SCALE_ERRORS[:, None] * items.slope
+    left, noise, scale_variance = against_the_scale(items)
+    left = left - np.sqrt(scale_variance) * _SCALE_ERRORS[:, None] * items.slope
     # (errors, distributions, items)
     if_fair, spread = -(left**2) / (2 * noise) - np.log(noise) / 2, noise + _SDS**2
     if_unfair = np.where(items.is_fair, -np.inf, -((left[:, None] - _MEANS) ** 2) / (2 * spread) - np.log(spread) / 2)

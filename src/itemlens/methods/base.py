@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings, Table, labell
 from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError
+from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.spec import FLEXIBLE
 from itemlens.models.store import Store
@@ -51,10 +52,22 @@ class Run:
     anchors_given: bool = False
     searching: bool = False
     """True in the rounds of an anchor search, which need only the pairwise tests."""
+    adjust: str = "bh"
+    vouched: frozenset[str] = frozenset()
+    """The items that anchor every group, with no search: those given or, without purification, all."""
 
     def seed_for(self, *names: str) -> np.random.SeedSequence:
         """A seed tied to names and not to positions, so that the order of items and groups does not matter."""
         return child_seed(self.seed, *(int.from_bytes(b"\1" + name.encode()) for name in names))
+
+
+class ConsensusRounds(NamedTuple):
+    """Of a method's own search for anchors among three or more groups."""
+
+    history: tuple[Array, ...]
+    """Each round's (groups, items) mask."""
+    is_settled: bool
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +116,14 @@ class Method(Options, ABC):
     def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
         """The model behind this method's item curves, with the items of the (comparisons, items) mask `free` free."""
         return store.converged_fit(responses, FLEXIBLE, free)
+
+    def consensus_rounds(self, responses: Responses, store: Store) -> ConsensusRounds | None:
+        """None where anchors are sought for each comparison with the reference."""
+        return None
+
+    def consensus_effects(self, responses: Responses, vouched: frozenset[str], store: Store) -> Effects | None:
+        """Each group against the reference, if the method tested them all by a consensus."""
+        return None
 
     def spec(self) -> str:
         """The text that --method takes for these options."""

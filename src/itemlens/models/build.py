@@ -1,12 +1,15 @@
 """Turn a spec into the engine's model of some responses: its items, its density and its parameter table."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from itemlens.data.responses import Responses
-from itemlens.engines.arrays import Array, standardised
+from itemlens.engines.arrays import Array, divide, standardised
+from itemlens.engines.correlations import oriented_correlations
 from itemlens.engines.irt.density import Density
 from itemlens.engines.irt.items import Items, Role
 from itemlens.engines.irt.model import CORRELATIONS, DIF, Model
@@ -138,6 +141,27 @@ def _density_design(responses: Responses, spec: ModelSpec, contrasts: Array, cen
     return np.eye(len(contrasts))[:, 1:] if spec.kind == "ml" else centred
 
 
+def central_group(responses: Responses) -> int:
+    """Of the groups that are not far smaller than the rest, the one whose raw scores are nearest to everyone's."""
+    answers = responses.answers
+    mean, variance = answers.moments(answers.cell_counts)
+    apart = divide(answers.moments(responses.group_counts)[0] - mean, np.sqrt(variance)) * responses.answered
+    answered = responses.answered.sum(axis=1)
+    distance = np.abs(divide(apart @ np.sign(oriented_correlations(answers)), answered))
+    return int(np.where(answered >= np.median(answered) / 2, distance, np.inf).argmin())
+
+
+def _pinned(blocks: list[Block], central: int) -> Iterator[Block]:
+    """A mean and a variance for every group would leave the scale adrift, so one group's are held at zero. Which one
+    changes no difference between groups; one in the middle keeps them all on the grid."""
+    for block in blocks:
+        if block.design is None or block.status is not Status.FREE:
+            yield block
+            continue
+        yield replace(block, design=np.delete(block.design, central, axis=1))
+        yield replace(block, name=f"{block.name}, pinned", status=Status.PINNED, design=block.design[:, [central]])
+
+
 def _covariates(responses: Responses, spec: ModelSpec) -> Array:
     """(people, columns) that predict ability."""
     columns = [np.empty((responses.people, 0))]
@@ -158,6 +182,8 @@ def build_model(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     else:
         membership = sparse.csr_array(np.ones((responses.people, 1)))
         contrasts = np.zeros((1, 0))
+    if spec.consensus:
+        contrasts = np.eye(len(contrasts))
     covariates = _covariates(responses, spec)
     sample = Sample.arrange(responses.answers, membership, responses.weights * weight_factors(responses), covariates)
     centred = contrasts - sample.group_weights @ contrasts / sample.group_weights.sum()
@@ -165,10 +191,12 @@ def build_model(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     items = _items(responses, spec)
     density = Density(items, items.splines, covariates.shape[1])
     priors = _FLAT if spec.kind == "ml" else _MILD
+    design = contrasts if spec.consensus else _density_design(responses, spec, contrasts, centred)
+    by_group = _density_blocks(density, spec, priors, design)
+    by_group += nuisance_blocks(density, spec.nuisances, contrasts if spec.consensus else centred)
     blocks = (
         *_item_blocks(items, spec, priors),
-        *_density_blocks(density, spec, priors, _density_design(responses, spec, contrasts, centred)),
-        *nuisance_blocks(density, spec.nuisances, centred),
+        *(_pinned(by_group, central_group(responses)) if spec.consensus else by_group),
         _dif_block(items, spec, priors, contrasts),
     )
     answers_an_item = responses.answers.cell_counts.sum() / len(responses.items)

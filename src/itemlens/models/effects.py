@@ -54,12 +54,12 @@ class _Size(NamedTuple):
     """(2, items, nodes): its derivative in the reference group's curve, and in the focal group's."""
 
 
-def _mean_difference(curves: Array, weights: Array) -> _Size:
+def mean_difference(curves: Array, weights: Array) -> _Size:
     """sum of w (E_f - E_r)"""
     return _Size((curves[1] - curves[0]) @ weights, np.array([-1, 1])[:, None, None] * weights * np.ones_like(curves))
 
 
-def _log_odds_ratio(chances: Array, weights: Array) -> _Size:
+def log_odds_ratio(chances: Array, weights: Array) -> _Size:
     """Mantel and Haenszel's, over ability: log(R / S), with R = sum of w P_f Q_r and S = sum of w P_r Q_f."""
     reference, focal = chances
     r = (focal * (1 - reference)) @ weights[:, None]
@@ -110,20 +110,49 @@ class Effects:
             size = positions.shape[1]
             yield items, positions, estimate.part(slice(comparison * size, (comparison + 1) * size))
 
+    def joint_estimates(self, comparison: int, entries: list[Array]) -> list[Estimate]:
+        """Of some sets of DIF parameters, given as entries of the model's `varying`."""
+        return self.fitted.one_step.estimates([self.fit.model.dif_positions[comparison, own] for own in entries])
+
+    def pair(self, comparison: int) -> list[int]:
+        """The reference's label and the focal group's."""
+        return [0, comparison + 1]
+
+    @property
+    def comparable(self) -> Array:
+        """(comparisons, items)"""
+        return self.responses.comparable
+
+    def is_linked(self, comparison: int) -> bool:
+        return True
+
+    def tied_share(self, comparison: int) -> Array:
+        """(items,) 1 where the model gives both groups one curve. Under a consensus, each group counts for half."""
+        return 1.0 - self.fit.free[comparison]
+
+    def counted(self, by_label: Array, comparison: int) -> Array:
+        """Some counts, (labels, ...), for the two sides of a comparison."""
+        return by_label[self.pair(comparison)]
+
+    def densities(self, comparison: int) -> Array:
+        return self.fitted.densities[self.pair(comparison)]
+
+    def both_parameters(self, comparison: int) -> Array:
+        return self.parameters[self.pair(comparison)]
+
     def overlap(self, comparison: int) -> Array:
-        pair = [0, comparison + 1]
-        return overlap(self.fitted.densities[pair], self.responses.grouping.sizes[pair])
+        return overlap(self.densities(comparison), self.counted(self.responses.grouping.sizes, comparison))
 
     def focal_weights(self, comparison: int) -> Array:
         """The abilities over which points are counted: the focal group's or, for a quantity, where its ends overlap."""
         is_quantity = self.responses.grouping.values is not None
-        return self.overlap(comparison) if is_quantity else self.fitted.densities[comparison + 1]
+        return self.overlap(comparison) if is_quantity else self.densities(comparison)[1]
 
     def slopes(self, comparison: int) -> Array:
         """(items,) logits for each unit of ability. A spline's is its slope where both groups have people."""
         items = self.fit.model.items
         nodes = self.fit.nodes
-        midway = self.parameters[[0, comparison + 1]].mean(axis=0)
+        midway = self.both_parameters(comparison).mean(axis=0)
         weights = items.predictor_information(midway, nodes, self.fitted.habit_shares) * self.overlap(comparison)
         by_term = (spline_basis(nodes + _NUDGE, items.splines) - spline_basis(nodes - _NUDGE, items.splines)) / 2e-3
         own = np.flatnonzero(np.isin(items.role, [Role.SLOPE, Role.SPLINE]))
@@ -132,7 +161,7 @@ class Effects:
 
     def _se(self, comparison: int, size: _Size, derivatives: Array) -> Array:
         """By the delta method. DIF parts the two curves about their average, so the smaller group's moves more."""
-        sizes = self.responses.grouping.sizes[[0, comparison + 1]]
+        sizes = self.counted(self.responses.grouping.sizes, comparison)
         moved = np.array([-sizes[1], sizes[0]]) / sizes.sum()
         se = np.empty(len(size.value))
         for items, positions, estimate in self.kinds(comparison):
@@ -153,12 +182,11 @@ class Effects:
     def findings(self, comparison: int) -> Findings:
         """Effects, patterns and the three tests. The caller chooses the row's test."""
         responses = self.responses
-        pair = [0, comparison + 1]
         findings = Findings.blank(len(responses.items))
         self._set_tests(findings, comparison)
 
-        curves, derivatives = self.fitted.expected_scores(self.parameters[pair], self.fit.nodes)
-        points = _mean_difference(curves, self.focal_weights(comparison))
+        curves, derivatives = self.fitted.expected_scores(self.both_parameters(comparison), self.fit.nodes)
+        points = mean_difference(curves, self.focal_weights(comparison))
         findings.points[:] = points.value
         findings.points_se[:] = self._se(comparison, points, derivatives)
 
@@ -168,13 +196,13 @@ class Effects:
         lowest = responses.answers.points[responses.answers.first_cell[:-1]]
         span = np.maximum(responses.answers.top_points - lowest, 1)[:, None]
         chances = np.clip((curves - lowest[:, None]) / span, 1e-12, 1 - 1e-12)
-        odds = _log_odds_ratio(chances, common)
-        difference = _mean_difference(curves, common)
+        odds = log_odds_ratio(chances, common)
+        difference = mean_difference(curves, common)
         size = _Size(
             np.where(is_binary, odds.value, difference.value),
             np.where(is_binary[:, None], odds.by_curves / span, difference.by_curves),
         )
-        sd = np.sqrt(responses.answers.moments(responses.group_counts[pair].sum(axis=0))[1])
+        sd = np.sqrt(responses.answers.moments(self.counted(responses.group_counts, comparison).sum(axis=0))[1])
         unit = np.where(is_binary, DELTA_PER_LOGIT, divide(1, sd))
         se = self._se(comparison, size, derivatives)
         findings.set_effect(unit * size.value, unit * se, usual_scales(is_binary), responses.design_df)

@@ -43,6 +43,11 @@ class FittedModel:
         """Maximum likelihood keeps the classical tests as their authors defined them."""
         return OneStep(self.covariance, guarded=self.spec.kind != "ml")
 
+    @cached_property
+    def contrasts(self) -> Array:
+        """(labels, sets of DIF parameters)"""
+        return self.fit.model.contrasts if self.spec.consensus else self.responses.grouping.contrasts
+
     def dif_positions(self, item: int) -> Array:
         """(comparisons, the item's DIF parameters) in the vector."""
         return self.fit.model.dif_positions[:, self.fit.model.varying_of[item]]
@@ -107,7 +112,7 @@ class FittedModel:
         vector = self.fit.point.vector
         average_change = self._group_shares @ model.contrasts @ (dif - vector[model.dif_positions])
         parameters = np.tile(model.common(vector), (len(self.responses.grouping.labels), 1))
-        parameters[:, model.varying] += self.responses.grouping.contrasts @ dif - average_change
+        parameters[:, model.varying] += self.contrasts @ dif - average_change
         return parameters
 
     def probabilities(self, parameters: Array, ability: Array) -> Array:
@@ -128,7 +133,7 @@ class FittedModel:
         """A derivative in the (labels, item parameters), as a derivative in the model's vector."""
         model = self.fit.model
         gradient = model.table.to_common[: model.items.size].T @ by_parameter.sum(axis=0)
-        gradient[model.dif_positions] = self.responses.grouping.contrasts.T @ by_parameter[:, model.varying]
+        gradient[model.dif_positions] = self.contrasts.T @ by_parameter[:, model.varying]
         return gradient
 
     def through_densities(self, values: Array) -> Array:

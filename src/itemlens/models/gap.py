@@ -16,9 +16,9 @@ _BLUR = 0.3
 """Of the SD of the difference between two people: about the spacing of the nodes."""
 
 
-def ability_gap(fitted: FittedModel, focal: int) -> tuple[float, Array]:
-    """Against the reference, with its derivative in the (labels, nodes) densities."""
-    densities = fitted.densities[[0, focal]]
+def ability_gap(fitted: FittedModel, focal: int, reference: int = 0) -> tuple[float, Array]:
+    """With its derivative in the (labels, nodes) densities."""
+    densities = fitted.densities[[reference, focal]]
     ability = fitted.fit.nodes @ fitted.direction()
     centred = ability - densities @ ability[:, None]
     # Two people at one node are told apart by a little noise, which is then taken out of the spread again.
@@ -27,6 +27,6 @@ def ability_gap(fitted: FittedModel, focal: int) -> tuple[float, Array]:
     z = ndtri(np.clip(densities[1] @ is_abler @ densities[0], 1e-12, 1 - 1e-12))
     stretch = np.sqrt(2 * (1 + _BLUR**2))
     by_density = np.zeros_like(fitted.densities)
-    by_density[0] = densities[1] @ is_abler
+    by_density[reference] = densities[1] @ is_abler
     by_density[focal] = is_abler @ densities[0]
     return float(stretch * z), by_density * stretch * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)

@@ -14,37 +14,53 @@ from itemlens.tuning import TUNING
 _CLEAR_ERRORS = 3
 
 
-def _category_excess(responses: Responses) -> Array:
+def _category_excess(responses: Responses, references: Array, focals: Array) -> Array:
     """(comparisons, items), positive where one group shuns or favours a category grossly. Impact alone makes the log
     ratio of two groups' counts nearly a line in the category, so this looks for a kink in it."""
+    answers = responses.answers
     if responses.is_binary.all():
-        return np.full(responses.comparable.shape, -1.0)
-    answers, counts = responses.answers, responses.answers.padded(responses.group_counts) + 0.5
-    kinks = np.abs(np.diff(np.log(counts[1:] / counts[0]), 2))
-    share = counts[0].sum(axis=-1, keepdims=True) / (counts[1:] + counts[0]).sum(axis=-1, keepdims=True)
-    variance = 1 / ((counts[1:] + counts[0]) * share * (1 - share))
+        return np.full((len(focals), answers.items), -1.0)
+    reference = answers.padded(references) + 0.5
+    focal = answers.padded(focals) + 0.5
+    kinks = np.abs(np.diff(np.log(focal / reference), 2))
+    share = reference.sum(axis=-1, keepdims=True) / (focal + reference).sum(axis=-1, keepdims=True)
+    variance = 1 / ((focal + reference) * share * (1 - share))
     noise = np.sqrt(variance[..., :-2] + 4 * variance[..., 1:-1] + variance[..., 2:])
     excess = kinks - np.maximum(TUNING.gross_kink, (1 + _CLEAR_ERRORS) * noise)
     return np.where(np.arange(kinks.shape[-1]) < answers.categories[:, None] - 2, excess, -1).max(axis=-1)
 
 
-def gross_dif(responses: Responses) -> Array:
-    """(comparisons, items)"""
-    mean, variance = responses.answers.moments(responses.group_counts)
-    gaps = (mean[1:] - mean[0]) / np.sqrt((variance[1:] + variance[0]) / 2 + 0.01)
-    noise = np.sqrt(divide(1, responses.answered[1:]) + divide(1, responses.answered[0]))
-    found, kinks = np.zeros_like(responses.comparable), _category_excess(responses)
+def _gross(responses: Responses, references: Array, focals: Array, comparable: Array) -> Array:
+    """From the two sides' (comparisons, cells) counts. At most a third of a scale's items are gross."""
+    answers = responses.answers
+    reference_mean, reference_variance = answers.moments(references)
+    focal_mean, focal_variance = answers.moments(focals)
+    gaps = (focal_mean - reference_mean) / np.sqrt((focal_variance + reference_variance) / 2 + 0.01)
+    noise = np.sqrt(divide(1, answers.by_item(focals, -1)) + divide(1, answers.by_item(references, -1)))
+    kinks = _category_excess(responses, references, focals)
+    found = np.zeros_like(comparable)
     for scale in responses.loads.T:
         # Impact alone gives each item a gap in proportion to how well it measures ability.
         loading = np.zeros(len(scale))
-        loading[scale] = oriented_correlations(responses.answers.select(scale))
+        loading[scale] = oriented_correlations(answers.select(scale))
         loading = np.where(loading < -0.1, -1, 1) * np.maximum(np.abs(loading), 0.15)
-        for row, gap, error, kink, comparable in zip(
-            found, gaps, noise, kinks, responses.comparable & scale, strict=True
-        ):
-            if comparable.sum() > 2:
-                departure = np.abs(gap - loading * np.median((gap / loading)[comparable]))
+        for row, gap, error, kink, own in zip(found, gaps, noise, kinks, comparable & scale, strict=True):
+            if own.sum() > 2:
+                departure = np.abs(gap - loading * np.median((gap / loading)[own]))
                 excess = np.maximum(departure - np.maximum(TUNING.gross_difference, _CLEAR_ERRORS * error), kink)
-                worst = np.argsort(np.where(comparable, -excess, np.inf), kind="stable")[: comparable.sum() // 3]
+                worst = np.argsort(np.where(own, -excess, np.inf), kind="stable")[: own.sum() // 3]
                 row[worst] |= excess[worst] > 0
     return found
+
+
+def gross_dif(responses: Responses) -> Array:
+    """(comparisons, items)"""
+    counts = responses.group_counts
+    return _gross(responses, counts[:1], counts[1:], responses.comparable)
+
+
+def gross_departures(responses: Responses) -> Array:
+    """(labels, items): each group against all the others. An item that it alone saw has no consensus to keep to."""
+    counts = responses.group_counts
+    is_alone = (responses.answered > 0) & ~responses.shared
+    return is_alone | _gross(responses, counts.sum(axis=0) - counts, counts, responses.shared)

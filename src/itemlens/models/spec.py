@@ -21,6 +21,9 @@ class ModelSpec:
     guessing: tuple[float, ...] = ()
     """The logits of the 3PL items' floors, where those are known."""
     nuisances: tuple[Nuisance, ...] = ()
+    consensus: bool = False
+    """Whether each group has DIF parameters of its own, so that masks of free items are (groups, items). Otherwise
+    each comparison with the reference has them."""
     builds_on: "ModelSpec | None" = None
     """A simpler model, from whose fit this one's starts."""
 

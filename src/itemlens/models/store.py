@@ -12,7 +12,7 @@ from itemlens.engines.irt.maximise import Fit
 from itemlens.errors import FitError, listing
 from itemlens.models.build import build_model
 from itemlens.models.fitted import FittedModel
-from itemlens.models.gross_dif import gross_dif
+from itemlens.models.gross_dif import gross_departures, gross_dif
 from itemlens.models.spec import ModelSpec
 from itemlens.tuning import TUNING
 
@@ -52,9 +52,13 @@ class Store:
     def fit(self, responses: Responses, spec: ModelSpec, free: Array | None = None) -> FittedModel:
         """The model in which the items of the (comparisons, items) mask `free` may differ by group. Default: none."""
         if free is None:
-            comparisons = responses.grouping.comparisons if responses.groupings else 0
+            comparisons = responses.grouping.comparisons + spec.consensus if responses.groupings else 0
             free = np.zeros((comparisons, len(responses.items)), bool)
         return self.get(_fit_model, self, responses, spec, free.copy())
+
+    def first_free(self, responses: Responses, spec: ModelSpec) -> Array:
+        """The mask with which searches for anchors begin: the grossly unfair items."""
+        return self.get(gross_departures if spec.consensus else gross_dif, responses)
 
     def draft(self, responses: Responses, spec: ModelSpec, thinned: bool = False) -> FittedModel:
         """The first steps of a fit in which only the grossly unfair items are free, to judge a model by. A `thinned`
@@ -63,12 +67,21 @@ class Store:
 
     def converged_fit(self, responses: Responses, spec: ModelSpec, free: Array | None = None) -> FittedModel:
         """As `fit`, but raises FitError unless the fit converged."""
-        fitted = self.fit(responses, spec, free)
-        if not fitted.fit.converged:
-            runaway = np.array(responses.items)[fitted.runaway_items]
-            cause = f" The slope runs away for {listing(runaway)}." if len(runaway) else ""
-            raise FitError(f"The item response model did not converge in {fitted.fit.steps} steps.{cause}")
-        return fitted
+        return converged(self.fit(responses, spec, free))
+
+
+def converged(fitted: FittedModel) -> FittedModel:
+    if not fitted.fit.converged:
+        runaway = np.array(fitted.responses.items)[fitted.runaway_items]
+        cause = f" The slope runs away for {listing(runaway)}." if len(runaway) else ""
+        raise FitError(f"The item response model did not converge in {fitted.fit.steps} steps.{cause}")
+    return fitted
+
+
+def refitted(fitted: FittedModel, free: Array) -> FittedModel:
+    """With other items free, starting from this fit."""
+    fit = estimate(fitted.fit.model, fitted.fit.sample, free, fitted.spec.kind == "ml", fitted.fit)
+    return _checked(fitted.responses, fitted.spec, fit)
 
 
 def _checked(responses: Responses, spec: ModelSpec, fit: Fit) -> FittedModel:
@@ -87,7 +100,7 @@ def _draft_model(store: Store, responses: Responses, spec: ModelSpec, thinned: b
         start = store.draft(responses, spec, thinned=True).fit
     elif spec.builds_on:
         start = store.draft(responses, spec.builds_on).fit
-    free = store.get(gross_dif, responses)
+    free = store.first_free(responses, spec)
     fit = estimate(model, fewer if thinned else sample, free, False, start, TUNING.draft_steps)
     return _checked(responses, spec, fit)
 
@@ -97,12 +110,12 @@ def _fit_model(store: Store, responses: Responses, spec: ModelSpec, free: Array)
     begin there anyway, and a fit that constrained those items may have lost the ability scale."""
     model, sample = store.get(build_model, responses, spec)
     start = None
-    if responses.groupings and (free == store.get(gross_dif, responses)).all():
+    if responses.groupings and (free == store.first_free(responses, spec)).all():
         if spec.kind == "flexible":  # whose draft the search for nuisance factors has made
             draft = store.draft(responses, spec)
             if draft.fit.converged:
                 return draft
             start = draft.fit
     elif free.any():
-        start = store.fit(responses, spec, store.get(gross_dif, responses)).fit
+        start = store.fit(responses, spec, store.first_free(responses, spec)).fit
     return _checked(responses, spec, estimate(model, sample, free, spec.kind == "ml", start))

@@ -21,6 +21,7 @@ class Status(Enum):
     SHARED = "as free, with one value for several items"
     PENALISED = "estimated, and shrunk to its prior mean"
     UNIT = "as penalised, but it only chooses the unit of ability, so tests and errors take it as known"
+    PINNED = "held at zero to give the scale its origin and unit, which known item parameters would give as well"
     FIXED = "held at its prior mean"
     CONSTRAINED = "held at zero under the null hypothesis, which can be tested; a fit may free it"
 
@@ -85,7 +86,11 @@ class ParameterTable:
     def positions(self, name: str) -> Array:
         """(sets, parameters of a set) in the vector."""
         span = self.span[name]
-        return np.arange(span.start, span.stop).reshape(self[name].sets, self[name].set_size)
+        return self._all_positions[span].reshape(self[name].sets, self[name].set_size)
+
+    @cached_property
+    def _all_positions(self) -> Array:
+        return np.arange(self.size)
 
     @property
     def size(self) -> int:
@@ -95,6 +100,11 @@ class ParameterTable:
         """The positions of the parameters of these statuses."""
         matches = [block.status in statuses for block in self.blocks]
         return np.flatnonzero(np.repeat(matches, [block.sets * block.set_size for block in self.blocks]))
+
+    def of_group(self, group: int) -> Array:
+        """The positions of the parameters that act on one group, without those that are alike in all."""
+        own = [self.positions(b.name)[b.design[group] != 0].ravel() for b in self.blocks if b.design is not None]
+        return np.concatenate(own)
 
     @cached_property
     def prior_mean(self) -> Array:

@@ -6,6 +6,7 @@ from itemlens.data.evidence import Findings
 from itemlens.engines.anchor_selection import Selection, select_anchors
 from itemlens.engines.arrays import Array, divide
 from itemlens.engines.inference import adjust_p_values
+from itemlens.methods.latent.testlet_test import differing_testlets, testlet_differences
 from itemlens.models.effects import Effects
 from itemlens.models.nuisance import Nuisance
 from itemlens.tuning import TUNING
@@ -17,7 +18,7 @@ def _is_non_uniform(effects: Effects, comparison: int, findings: Findings) -> Ar
     moderate = np.array([scale.moderate for scale in findings.scale])
     is_sizeable = findings.unsigned - np.abs(findings.effect) > TUNING.tolerated_non_uniform * moderate
     # An item's categories can be used differently though its expected score is the same.
-    per_person = findings.non_uniform.statistic * divide(1, responses.answered[[0, comparison + 1]]).sum(axis=0)
+    per_person = findings.non_uniform.statistic * divide(1, effects.counted(responses.answered, comparison)).sum(axis=0)
     is_sizeable |= ~responses.is_binary & (per_person > TUNING.tolerated_chi_square)
     return is_sizeable & (adjust_p_values(findings.non_uniform.p, "bh") < TUNING.anchor_non_uniform_level)
 
@@ -32,7 +33,7 @@ def next_anchors(
     """
     in_differing = np.isin(np.arange(len(anchor)), [item for nuisance in differing for item in nuisance.items])
     responses = effects.responses
-    comparable = responses.comparable[comparison]
+    comparable = effects.comparable[comparison]
     if (anchor & in_differing).any():  # every item's shift will change once they no longer anchor
         return Selection(comparable & ~in_differing, np.zeros_like(anchor))
     is_non_uniform = _is_non_uniform(effects, comparison, findings)
@@ -49,3 +50,13 @@ def next_anchors(
             selection.anchor[own] = found.anchor
             selection.rival[own] = found.rival
     return selection
+
+
+def proposed_anchors(effects: Effects, comparisons: tuple[Findings, ...], anchor: Array) -> Selection:
+    """`next_anchors` for every comparison."""
+    selections = []
+    for comparison, findings in enumerate(comparisons):
+        differences = testlet_differences(effects, effects.fitted.spec.nuisances, comparison)
+        differing = differing_testlets(differences, anchor[comparison])
+        selections.append(next_anchors(effects, comparison, findings, anchor[comparison], differing))
+    return Selection(*map(np.array, zip(*selections, strict=True)))

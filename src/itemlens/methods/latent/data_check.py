@@ -8,9 +8,10 @@ With no model, in units of each item's SD and with a loading its correlation wit
 These are rough, since curves are not lines. But a model that is far from them has gone astray.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,15 +21,16 @@ from itemlens.engines.arrays import Array, divide
 from itemlens.engines.correlations import oriented_correlations
 from itemlens.errors import FitError
 from itemlens.methods.latent.item_test import item_findings
+from itemlens.models.consensus import tested_effects
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.gap import ability_gap
-from itemlens.models.gross_dif import gross_dif
 from itemlens.models.spec import ModelSpec
 from itemlens.models.store import Store
 from itemlens.tuning import TUNING
 
 _CLEAR_ERRORS = 3
+Found = TypeVar("Found")
 
 
 class _Raw(NamedTuple):
@@ -52,9 +54,8 @@ def _loadings(responses: Responses) -> Array:
     return (pooled - (shares * totals) @ by_group) / np.sqrt(within)
 
 
-def _raw(fitted: FittedModel, comparison: int) -> _Raw:
+def _raw(fitted: FittedModel, pair: list[int]) -> _Raw:
     responses = fitted.responses
-    pair = [0, comparison + 1]
     mixing = fitted.mixing[pair] / np.maximum(fitted.fit.sample.group_weights, 1e-9)
     counts = mixing @ fitted.fit.point.counts[:, : len(responses.answers.points)].sum(axis=-1)
     mean, variance = responses.answers.moments(counts)
@@ -63,36 +64,38 @@ def _raw(fitted: FittedModel, comparison: int) -> _Raw:
     return _Raw(divide(mean[1] - mean[0], sd), sd, np.sqrt(divide(1, people, 1.0).sum(axis=0)))
 
 
-def _through_habits(fitted: FittedModel, comparison: int) -> Array:
+def _through_habits(fitted: FittedModel, reference: int, focal: int) -> Array:
     """(items,) what the focal group gains in points, at equal ability, through its habits."""
     items = fitted.fit.model.items
     if not items.habits:
         return np.zeros(len(items.families))
     shares = fitted.mixing @ fitted.fit.by_ability(fitted.fit.point.densities).sum(axis=1)
-    change = shares[comparison + 1] - shares[0]
-    scores = items.expected(fitted.parameters[0], fitted.fit.nodes, fitted.responses.answers.points, change)[0]
-    return scores @ fitted.densities[comparison + 1]
+    change = shares[focal] - shares[reference]
+    scores = items.expected(fitted.parameters[reference], fitted.fit.nodes, fitted.responses.answers.points, change)[0]
+    return scores @ fitted.densities[focal]
 
 
 def _beyond_roughness(modelled: Array | float, observed: Array, size: Array, se: Array) -> Array:
     return np.abs(modelled - observed) - TUNING.roughness * size - _CLEAR_ERRORS * se > TUNING.most_contradiction
 
 
-def _contradiction(fitted: FittedModel, comparison: int, findings: Findings, loadings: Array) -> str | None:
+def _contradiction(effects: Effects, comparison: int, findings: Findings, loadings: Array) -> str | None:
     """What the model has wrong, if anything."""
+    fitted = effects.fitted
     responses = fitted.responses
-    raw = _raw(fitted, comparison)
-    is_known = responses.comparable[comparison] & (raw.sd > 0)
-    pulls = loadings * (is_known & ~fitted.fit.free[comparison])
+    reference, focal = effects.pair(comparison)
+    raw = _raw(fitted, [reference, focal])
+    is_known = effects.comparable[comparison] & (raw.sd > 0)
+    pulls = loadings * (is_known & (effects.tied_share(comparison) == 1))
     if not pulls.any():
         return None
     # The model's ability may run either way; so may the items.
-    impact = pulls @ raw.gaps / (pulls @ loadings) * np.sign(pulls @ Effects.of(fitted).slopes(comparison))
+    impact = pulls @ raw.gaps / (pulls @ loadings) * np.sign(pulls @ effects.slopes(comparison))
     impact_se = np.sqrt((pulls**2 @ raw.se**2 / (pulls @ loadings) ** 2) + (raw.se[is_known] ** 2).min())
-    if _beyond_roughness(ability_gap(fitted, comparison + 1)[0], impact, np.abs(impact), impact_se):
+    if _beyond_roughness(ability_gap(fitted, focal, reference)[0], impact, np.abs(impact), impact_se):
         return "the groups' gap"
 
-    gaps = raw.gaps - divide(_through_habits(fitted, comparison), raw.sd)
+    gaps = raw.gaps - divide(_through_habits(fitted, reference, focal), raw.sd)
     by_others = loadings * divide(pulls @ gaps - pulls * gaps, pulls @ loadings - pulls * loadings)
     observed = gaps - by_others
     is_wrong = _beyond_roughness(
@@ -101,14 +104,17 @@ def _contradiction(fitted: FittedModel, comparison: int, findings: Findings, loa
     return responses.items[(is_wrong & is_known).argmax()] if (is_wrong & is_known).any() else None
 
 
-def _check(store: Store, fitted: FittedModel) -> None:
-    """Only a single scale has one total to check by."""
-    responses = fitted.responses
-    if len(responses.factors) == 1:
-        loadings = store.get(_loadings, responses)
-        for comparison, findings in enumerate(store.get(item_findings, fitted)):
-            if wrong := _contradiction(fitted, comparison, findings, loadings):
-                raise FitError(f"The item response model contradicts the raw answers about {wrong}.")
+def check(store: Store, effects: Effects) -> None:
+    """Only a single scale has one total to check by. Among many comparisons a few stray by chance, while a model that
+    has gone astray is wrong in most."""
+    responses = effects.responses
+    if len(responses.factors) > 1:
+        return
+    loadings = store.get(_loadings, responses)
+    comparisons = store.get(item_findings, effects)
+    wrong = [own for k, findings in enumerate(comparisons) if (own := _contradiction(effects, k, findings, loadings))]
+    if 2 * len(wrong) >= len(comparisons):
+        raise FitError(f"The item response model contradicts the raw answers about {wrong[0]}.")
 
 
 def _ever_simpler(spec: ModelSpec) -> list[ModelSpec]:
@@ -121,22 +127,27 @@ def _ever_simpler(spec: ModelSpec) -> list[ModelSpec]:
     return list(ladder.values())
 
 
-def sound_model(store: Store, responses: Responses, spec: ModelSpec, free: Array) -> FittedModel:
-    """The first of ever simpler models that converges and agrees with the raw answers.
-
-    One that fails in the first round of an anchor search is not tried again.
-    """
-    first_free = store.get(gross_dif, responses)
-    if spec.nuisances and (free != first_free).any():
-        with suppress(FitError):
-            spec = store.get(sound_model, store, responses, spec, first_free).spec
+def first_sound(spec: ModelSpec, attempt: Callable[[ModelSpec], Found]) -> Found:
+    """What `attempt` gives for the first of ever simpler models for which it raises no FitError."""
     failures = []
     for simpler in _ever_simpler(spec):
         try:
-            fitted = store.converged_fit(responses, simpler, free)
-            _check(store, fitted)
+            return attempt(simpler)
         except FitError as error:
             failures.append(error)
-        else:
-            return fitted
     raise failures[0]
+
+
+def sound_model(store: Store, responses: Responses, spec: ModelSpec, free: Array) -> FittedModel:
+    """One that converges and agrees with the raw answers. One that fails in a search's first round is not retried."""
+    first_free = store.first_free(responses, spec)
+    if spec.nuisances and (free != first_free).any():
+        with suppress(FitError):
+            spec = store.get(sound_model, store, responses, spec, first_free).spec
+
+    def attempt(simpler: ModelSpec) -> FittedModel:
+        fitted = store.converged_fit(responses, simpler, free)
+        check(store, store.get(tested_effects, fitted))
+        return fitted
+
+    return first_sound(spec, attempt)

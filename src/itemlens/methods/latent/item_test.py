@@ -5,7 +5,6 @@ import numpy as np
 from itemlens.data.evidence import Findings
 from itemlens.engines.inference import uniform_or_any
 from itemlens.models.effects import Effects
-from itemlens.models.fitted import FittedModel
 
 
 def with_combined_test(findings: Findings) -> Findings:
@@ -19,8 +18,6 @@ def with_combined_test(findings: Findings) -> Findings:
     return findings
 
 
-def item_findings(fitted: FittedModel) -> tuple[Findings, ...]:
+def item_findings(effects: Effects) -> tuple[Findings, ...]:
     """For each comparison."""
-    effects = Effects.of(fitted)
-    comparisons = range(fitted.responses.grouping.comparisons)
-    return tuple(with_combined_test(effects.findings(comparison)) for comparison in comparisons)
+    return tuple(with_combined_test(effects.findings(comparison)) for comparison in range(len(effects.comparable)))

@@ -1,6 +1,7 @@
 """The default: a score test on an item response model that is flexible enough not to be wrong."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -12,21 +13,15 @@ from itemlens.data.scales import scales_of
 from itemlens.engines.arrays import Array
 from itemlens.errors import listing
 from itemlens.methods.bank.on_bank import LatentOnBank
-from itemlens.methods.base import Feature, Method, Run
-from itemlens.methods.latent.anchor_rule import next_anchors
+from itemlens.methods.base import ConsensusRounds, Feature, Method, Run
+from itemlens.methods.latent.anchor_rule import proposed_anchors
+from itemlens.methods.latent.consensus_search import ConsensusSearch, find_consensus
 from itemlens.methods.latent.data_check import sound_model
-from itemlens.methods.latent.item_test import item_findings, with_combined_test
+from itemlens.methods.latent.evidence import consensus_evidence, pairwise_evidence
+from itemlens.methods.latent.item_test import item_findings
 from itemlens.methods.latent.nuisance_search import Structure, find_structure, given_testlets
-from itemlens.methods.latent.structure import (
-    habit_differences,
-    refer_as_wholes,
-    shared_factors,
-    structure_table,
-    title_of,
-)
-from itemlens.methods.latent.testlet_test import differing_testlets, testlet_differences
 from itemlens.methods.observed_score.mantel_haenszel import MantelHaenszel
-from itemlens.models.booklets import model_notes
+from itemlens.models.consensus import PairEffects, tested_effects
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.spec import FEWEST_ITEMS, FLEXIBLE, ModelSpec
@@ -34,6 +29,7 @@ from itemlens.models.store import Store
 from itemlens.options import option
 
 _MOST_FLEXIBLE_TARGETS = 3
+_CANNOT_SAY = "The data cannot say which set is fair. Decide from the items' content, and give it as --anchor."
 _PLAIN = ModelSpec("plain", covariates="curved")
 
 
@@ -42,6 +38,13 @@ def _are_tested_apart(responses: Responses, scales: dict[str, Array]) -> bool:
     quick. But two subtests of binary items are fitted together, so that a testlet may span both."""
     are_two_subtests = len(responses.factors) == 2 and responses.is_binary.all() and responses.grouping.comparisons == 1
     return len(scales) > 1 and min(items.sum() for items in scales.values()) >= FEWEST_ITEMS and not are_two_subtests
+
+
+def _parts(responses: Responses, store: Store) -> list[tuple[Array, Responses]]:
+    """The items that are fitted together, as a mask and as responses."""
+    scales = scales_of(responses)
+    masks = scales.values() if _are_tested_apart(responses, scales) else [np.ones(len(responses.items), bool)]
+    return [(items, store.get(Responses.select, responses, items)) for items in masks]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,23 +78,47 @@ class Latent(Method):
     def given_a_bank(self) -> Method:
         return LatentOnBank()
 
-    def _structure(self, responses: Responses, store: Store) -> Structure:
+    def _structure(self, responses: Responses, store: Store, consensus: bool = False) -> Structure:
         if self.curves == "flexible" and len(responses.factors) <= _MOST_FLEXIBLE_TARGETS:
-            return store.get(find_structure, store, responses, FLEXIBLE)
-        return Structure(replace(_PLAIN, nuisances=given_testlets(responses)))
+            return store.get(find_structure, store, responses, replace(FLEXIBLE, consensus=consensus))
+        return Structure(replace(_PLAIN, nuisances=given_testlets(responses), consensus=consensus))
 
     def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
         return store.get(sound_model, store, responses, self._structure(responses, store).spec, free)
 
+    def _consensus(self, responses: Responses, vouched: frozenset[str], store: Store) -> ConsensusSearch:
+        spec = self._structure(responses, store, consensus=True).spec
+        return store.get(find_consensus, store, responses, spec, vouched & frozenset(responses.items))
+
+    def consensus_rounds(self, responses: Responses, store: Store) -> ConsensusRounds | None:
+        if responses.grouping.comparisons == 1:
+            return None
+        parts = [(items, self._consensus(own, frozenset(), store)) for items, own in _parts(responses, store)]
+        history = np.zeros((max(len(found.history) for _, found in parts), *responses.shared.shape), bool)
+        for items, found in parts:
+            history[:, :, items] = np.array(found.history)[np.minimum(np.arange(len(history)), len(found.history) - 1)]
+        in_doubt = list(compress(responses.grouping.labels, np.any([found.has_rival for _, found in parts], axis=0)))
+        notes = (f"For {listing(in_doubt)}, a rival set of anchors fits about as well. {_CANNOT_SAY}",)
+        return ConsensusRounds(tuple(history), all(found.is_settled for _, found in parts), notes if in_doubt else ())
+
+    def consensus_effects(self, responses: Responses, vouched: frozenset[str], store: Store) -> Effects | None:
+        if responses.grouping.comparisons == 1:
+            return None
+        return PairEffects.against(self._consensus(responses, vouched, store).effects.consensus)
+
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
+        store = run.store
         scales = scales_of(responses)
         if _are_tested_apart(responses, scales):
             return self._by_scale(responses, scales, anchor, run)
-        fitted = self.fit_model(responses, ~anchor & responses.comparable, run.store)
-        structure = self._structure(responses, run.store)
+        if responses.grouping.comparisons > 1:
+            found = self._consensus(responses, run.vouched, store)
+            structure = self._structure(responses, store, consensus=True)
+            return store.get(consensus_evidence, store, found, structure, run.adjust, run.alpha)
+        effects = store.get(tested_effects, self.fit_model(responses, ~anchor & responses.comparable, store))
         if run.searching:
-            return run.store.get(_search_round, run.store, fitted, anchor)
-        return run.store.get(_evidence, run.store, fitted, anchor, structure)
+            return store.get(_search_round, store, effects, anchor)
+        return store.get(pairwise_evidence, store, effects, anchor, self._structure(responses, store))
 
     def _by_scale(self, responses: Responses, scales: dict[str, Array], anchor: Array, run: Run) -> Evidence:
         parts = [
@@ -106,7 +133,7 @@ class Latent(Method):
         return Evidence(
             tuple(Findings.placed([(items, part.comparisons[k]) for items, part in parts]) for k in range(len(anchor))),
             Findings.placed(across) if across else None,
-            tables={"structure": stacked([part.tables.get("structure", {}) for _, part in parts])},
+            tables={name: stacked([part.tables[name] for _, part in parts]) for name in parts[0][1].tables},
             notes=(
                 "Each scale is tested on its own items.",
                 *(f"{n}: {note}" for n, part in named for note in part.notes),
@@ -117,54 +144,13 @@ class Latent(Method):
         )
 
 
-def _search_round(store: Store, fitted: FittedModel, anchor: Array) -> Evidence:
-    """The tests, and the anchors that they suggest."""
-    responses = fitted.responses
-    comparisons = store.get(item_findings, fitted)
-    effects = Effects.of(fitted)
-    proposed = np.zeros_like(anchor)
-    rivalries = []
-    for comparison, findings in enumerate(comparisons):
-        differences = store.get(testlet_differences, fitted, fitted.spec.nuisances, comparison)
-        differing = differing_testlets(differences, anchor[comparison])
-        proposed[comparison], rival = next_anchors(effects, comparison, findings, anchor[comparison], differing)
-        if rival.any():
-            rivalries.append(
-                f"For {responses.grouping.labels[comparison + 1]}, a rival set of anchors fits about as well: "
-                f"{listing(np.array(responses.items)[rival])}. "
-                "The data cannot say which set is fair. Decide from the items' content, and give it as --anchor."
-            )
-    return Evidence(comparisons, anchor=proposed, anchor_notes=tuple(rivalries))
-
-
-def _notes(fitted: FittedModel, wanted: ModelSpec) -> tuple[str, ...]:
-    responses = fitted.responses
-    notes = list(model_notes(responses))
-    if fitted.spec != wanted:
-        notes.append("The fuller model did not converge or contradicted the raw answers, so a simpler one is used.")
-    if shared := [title_of(nuisance, responses.items) for nuisance in fitted.spec.nuisances]:
-        notes.append(f"The answers share something besides ability, and the model allows for it: {'; '.join(shared)}.")
-    if responses.covariates is not None:
-        notes.append("The covariates predict ability here. To adjust each item for them, use --method separable.")
-    return tuple(notes)
-
-
-def _evidence(store: Store, fitted: FittedModel, anchor: Array, structure: Structure) -> Evidence:
-    responses = fitted.responses
-    comparisons = tuple(findings.copy() for findings in store.get(item_findings, fitted))
-    factors = []
-    for comparison, findings in enumerate(comparisons):
-        differences = store.get(testlet_differences, fitted, fitted.spec.nuisances + structure.unmodelled, comparison)
-        differing = differing_testlets(differences, anchor[comparison])
-        refer_as_wholes(findings, differences, differing, responses.items)
-        if responses.grouping.sizes[[0, comparison + 1]].min() >= Method.fewest_people:
-            factors += shared_factors(
-                fitted, comparison, differences | habit_differences(fitted, comparison), differing
-            )
-    return Evidence(
-        comparisons,
-        with_combined_test(Effects.of(fitted).omnibus()) if len(anchor) > 1 else None,
-        tables={"structure": structure_table(factors)},
-        notes=_notes(fitted, structure.spec),
-        blocks=Blocks(shared_factors=tuple(factors)),
+def _search_round(store: Store, effects: Effects, anchor: Array) -> Evidence:
+    """The tests of two groups, and the anchors that they suggest."""
+    responses = effects.responses
+    comparisons = store.get(item_findings, effects)
+    proposed, (rival,) = proposed_anchors(effects, comparisons, anchor)
+    note = (
+        f"For {responses.grouping.labels[1]}, a rival set of anchors fits about as well: "
+        f"{listing(np.array(responses.items)[rival])}. {_CANNOT_SAY}"
     )
+    return Evidence(comparisons, anchor=proposed, anchor_notes=(note,) if rival.any() else ())

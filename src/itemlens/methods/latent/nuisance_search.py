@@ -15,6 +15,7 @@ from itemlens.engines.irt.parameter_table import Status
 from itemlens.methods.latent.item_test import item_findings
 from itemlens.methods.latent.screens import Candidate, candidates, directions
 from itemlens.methods.latent.testlet_test import testlet_differences
+from itemlens.models.consensus import tested_effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.nuisance import Nuisance
 from itemlens.models.residuals import MOST_ITEMS_FOR_PAIRS
@@ -50,11 +51,9 @@ def _groups_differ(store: Store, draft: FittedModel, testlets: tuple[Nuisance, .
     means = draft.densities @ draft.fit.nodes
     if np.ptp(means, axis=0).max() > TUNING.least_gap:
         return True
-    fitted = store.fit(draft.responses, draft.spec, draft.fit.free)
-    by_item = store.get(item_findings, fitted)
-    by_testlet = [
-        store.get(testlet_differences, fitted, fitted.spec.nuisances + testlets, k) for k in range(len(by_item))
-    ]
+    effects = store.get(tested_effects, store.fit(draft.responses, draft.spec, draft.fit.free))
+    by_item = store.get(item_findings, effects)
+    by_testlet = [testlet_differences(effects, draft.spec.nuisances + testlets, k) for k in range(len(by_item))]
     p = np.concatenate([*(own.p for own in by_item), [found.p for own in by_testlet for found in own.values()]])
     return bool((adjust_p_values(p, "bh") < TUNING.anchor_level).any())
 

@@ -70,19 +70,22 @@ def _skipping_difference(fitted: FittedModel, comparison: int) -> Difference:
     return Difference(estimate, float(se), float(z_test(np.array(estimate), se, responses.design_df).p))
 
 
-def habit_differences(fitted: FittedModel, comparison: int) -> dict[Nuisance, Difference]:
-    """Positive where the focal group has more of the habit. One that the model holds equal gets a score test."""
+def habit_differences(fitted: FittedModel) -> list[dict[Nuisance, Difference]]:
+    """For each comparison; positive where the focal group has more. A habit that is held equal gets a score test."""
     table = fitted.fit.model.table
-    habits = [nuisance for nuisance in fitted.spec.nuisances if nuisance.habit]
-    estimates = fitted.one_step.estimates([table.positions(habit.difference)[comparison] for habit in habits])
-    differences = {}
-    for habit, estimate in zip(habits, estimates, strict=True):
-        loading = fitted.fit.point.vector[table.span.get(habit.loading, slice(0))]
-        sign = np.full((1, 1), -1.0 if (loading < 0).any() else 1.0)  # a factor and its mirror image fit alike
-        differences[habit] = Difference.of(estimate.mapped(sign), fitted.responses.design_df)
+    differences: list[dict[Nuisance, Difference]] = [{} for _ in range(fitted.responses.grouping.comparisons)]
     for nuisance in fitted.spec.nuisances:
         if nuisance.kind == "omitting":
-            differences[nuisance] = _skipping_difference(fitted, comparison)
+            for comparison, own in enumerate(differences):
+                own[nuisance] = _skipping_difference(fitted, comparison)
+        elif nuisance.habit:
+            (estimate,) = fitted.one_step.estimates([table.positions(nuisance.difference).ravel()])
+            design = table[nuisance.difference].design if fitted.spec.consensus else fitted.contrasts
+            assert design is not None
+            loading = fitted.fit.point.vector[table.span.get(nuisance.loading, slice(0))]
+            sign = -1.0 if (loading < 0).any() else 1.0  # a factor and its mirror image fit alike
+            for own, contrast in zip(differences, design[1:] - design[0], strict=True):
+                own[nuisance] = Difference.of(estimate.mapped(sign * contrast[None]), fitted.responses.design_df)
     return differences
 
 

@@ -12,8 +12,7 @@ from itemlens.data.evidence import DELTA, DELTA_PER_LOGIT
 from itemlens.engines.arrays import Array
 from itemlens.engines.inference import critical_value, quadratic_test
 from itemlens.engines.irt.information.one_step import Estimate
-from itemlens.models.effects import uniform_rows
-from itemlens.models.fitted import FittedModel
+from itemlens.models.effects import Effects, uniform_rows
 from itemlens.models.nuisance import Nuisance
 from itemlens.tuning import TUNING
 
@@ -64,22 +63,24 @@ def _common_shift(shifts: Estimate, signs: Array) -> Estimate:
 
 
 def testlet_differences(
-    fitted: FittedModel, nuisances: tuple[Nuisance, ...], comparison: int
+    effects: Effects, nuisances: tuple[Nuisance, ...], comparison: int
 ) -> dict[Nuisance, Difference]:
     """In logits, against the anchors outside the testlet, for each that has two items that both groups answered."""
-    responses = fitted.responses
+    responses = effects.responses
     members = {
-        nuisance: [place for place, item in enumerate(nuisance.items) if responses.comparable[comparison, item]]
+        nuisance: [place for place, item in enumerate(nuisance.items) if effects.comparable[comparison, item]]
         for nuisance in nuisances
         if nuisance.kind == "testlet"
     }
     members = {nuisance: places for nuisance, places in members.items() if len(places) > 1}
+    if not members:
+        return {}
     targets = []
     for nuisance, places in members.items():
-        positions = [fitted.dif_positions(nuisance.items[place])[comparison] for place in places]
+        positions = [effects.fit.model.varying_of[nuisance.items[place]] for place in places]
         targets.append(np.concatenate([[own[0] for own in positions], *(own[1:] for own in positions)]))
     differences = {}
-    for (nuisance, places), estimate in zip(members.items(), fitted.one_step.estimates(targets), strict=True):
+    for (nuisance, places), estimate in zip(members.items(), effects.joint_estimates(comparison, targets), strict=True):
         shifts = estimate.mapped(uniform_rows(estimate.covariance, len(places)))
         differences[nuisance] = Difference.of(
             _common_shift(shifts, np.array(nuisance.signs)[places]), responses.design_df

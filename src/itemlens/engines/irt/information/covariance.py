@@ -3,6 +3,7 @@
 H is minus the second derivative of the log-likelihood plus the log prior.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,18 @@ from itemlens.parallel import slices
 
 _MOST_DENSE = 5000
 BATCH_ENTRIES = 1 << 22
+
+
+def solver_for(hessian: Matrix, floor: float, by_inverse: bool) -> Solver:
+    """Multiplies by the inverse of a matrix that should have no eigenvalue below `floor`."""
+    if not by_inverse:
+        return solver_of(hessian)
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(dense(hessian)))
+        inverse = root.T @ root
+    except np.linalg.LinAlgError:
+        inverse = positive_inverse(dense(hessian), floor)
+    return lambda vectors: inverse @ vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +70,26 @@ class Covariance:
     def unknowns(self) -> int:
         return self.jacobian.shape[1]
 
+    def _padded(self, by_parameter: Array) -> Array:
+        return np.append(by_parameter, np.zeros(self.unknowns - len(by_parameter)))
+
     @cached_property
-    def _prior(self) -> Matrix:
+    def values(self) -> Array:
+        return self._padded(self.fit.point.vector)
+
+    @cached_property
+    def prior_precision(self) -> Array:
+        return self._padded(self.fit.model.table.prior_precision)
+
+    @cached_property
+    def gradient(self) -> Array:
+        point = self.fit.point
+        gradient = self.jacobian.T @ point.local_gradient.ravel()
+        gradient[: len(point.vector)] = point.gradient
+        return gradient
+
+    @cached_property
+    def prior(self) -> Matrix:
         prior = self.fit.model.prior_curvature(self.fit.point.vector)
         if not isinstance(self.information, ItemwiseInformation):
             return prior
@@ -67,12 +98,12 @@ class Covariance:
     @cached_property
     def hessian(self) -> Matrix:
         """H in all unknowns, constrained ones included."""
-        hessian = self.information.through(self.jacobian) + self._prior
+        hessian = self.information.through(self.jacobian) + self.prior
         return dense(hessian) if self.is_full and self.unknowns <= _MOST_DENSE / 2 else sparse.csr_array(hessian)
 
     def times_other_estimate(self, columns: Array) -> Array:
         """Multiply by the other estimate of H: that from squared scores if `hessian` is the observed one, and so on."""
-        return self.jacobian.T @ self.information.times_other_estimate(self.jacobian @ columns) + self._prior @ columns
+        return self.jacobian.T @ self.information.times_other_estimate(self.jacobian @ columns) + self.prior @ columns
 
     @cached_property
     def active(self) -> Array:
@@ -90,17 +121,18 @@ class Covariance:
         return np.append(self.active, np.arange(len(self.fit.point.vector), self.unknowns))
 
     @cached_property
+    def moves_within_groups(self) -> Array:
+        """(unknowns,) true for those that would move if the parameters that all groups share were known."""
+        moves = np.zeros(self.unknowns, bool)
+        moves[self.moving] = moves[self.fit.model.table.having(Status.PINNED)] = True
+        return moves
+
+    @cached_property
     def solve_moving(self) -> Solver:
         """Multiplies by H^-1 in the `moving` unknowns."""
         block = self.hessian[self.moving][:, self.moving]
-        if not self.is_full or len(self.active) > _MOST_DENSE:
-            return solver_of(block)
-        try:
-            root = np.linalg.inv(np.linalg.cholesky(dense(block)))
-            inverse = root.T @ root
-        except np.linalg.LinAlgError:
-            inverse = positive_inverse(dense(block), self.fit.model.table.prior_precision.min())
-        return lambda vectors: inverse @ vectors
+        floor = self.fit.model.table.prior_precision.min()
+        return solver_for(block, floor, by_inverse=self.is_full and len(self.active) <= _MOST_DENSE)
 
     def solve(self, vectors: Array) -> Array:
         """Multiply by the covariance of the `active` parameters."""
@@ -108,26 +140,39 @@ class Covariance:
         return self.solve_moving(np.concatenate([vectors, padding]))[: len(vectors)]
 
     @cached_property
-    def _design_scores(self) -> DesignScores | None:
+    def design_scores(self) -> DesignScores | None:
         return None if self.design is None else DesignScores(self.information, self.design)
 
     def deviations(self, columns: Array) -> Array | None:
         """(units, columns) whose sums of squares are the design variances of score @ (unknowns, columns)."""
-        return None if self._design_scores is None else self._design_scores.deviations(self.jacobian @ columns)
+        return None if self.design_scores is None else self.design_scores.deviations(self.jacobian @ columns)
 
     @property
     def column_entries(self) -> int:
         """The most numbers that working on one column holds at a time."""
-        return max(self.jacobian.shape[0], self._design_scores.units if self._design_scores else 0)
+        return max(self.jacobian.shape[0], self.design_scores.units if self.design_scores else 0)
 
-    def variances(self, gradients: Matrix) -> Array:
-        """The sampling variance of quantities whose derivatives in the vector are the columns of `gradients`."""
-        variances = []
+    def _influences(self, gradients: Matrix) -> Iterator[tuple[Array, Array]]:
+        """Batches of the columns, padded to the unknowns, and H^-1 times them."""
         for part in slices(gradients.shape[1], BATCH_ENTRIES // self.column_entries):
             columns = np.zeros((self.unknowns, part.stop - part.start))
             columns[: gradients.shape[0]] = dense(gradients[:, part])
             influence = np.zeros_like(columns)
             influence[self.moving] = self.solve_moving(columns[self.moving])
+            yield columns, influence
+
+    def variances(self, gradients: Matrix) -> Array:
+        """The sampling variance of quantities whose derivatives in the vector are the columns of `gradients`."""
+        variances = []
+        for columns, influence in self._influences(gradients):
             deviations = self.deviations(influence)
             variances.append((influence * columns if deviations is None else deviations**2).sum(axis=0))
         return np.maximum(np.concatenate(variances), 0)
+
+    def covariances(self, gradients: Matrix) -> Array:
+        """As `variances`, with the covariances too."""
+        influences = (influence for _, influence in self._influences(gradients))
+        if self.design_scores is None:
+            return np.hstack([gradients.T @ influence[: gradients.shape[0]] for influence in influences])
+        deviations = np.hstack([self.design_scores.deviations(self.jacobian @ influence) for influence in influences])
+        return deviations.T @ deviations

@@ -57,6 +57,10 @@ class CrossProductInformation:
         """Another estimate of the information, times (groups x local parameters, columns)."""
         return group_products(self._with_observed_items, local)
 
+    def of_group(self, group: int) -> tuple[Matrix, Matrix]:
+        """The information about one group's local parameters, and the other estimate of it."""
+        return self._blocks[group], self._with_observed_items[group]
+
     def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
         """Blocks of one group's rows, with their (rows, local parameters) scores."""
         return scores_by_block(self.point)

@@ -52,6 +52,13 @@ class DesignScores:
     def units(self) -> int:
         return 1 + max(units.max(initial=0) for units, _ in self._totals)
 
+    def units_within(self, group: int) -> int:
+        return len(self._totals[group][0])
+
+    def deviations_within(self, group: int, local: Array) -> Array:
+        """As `deviations`, for one group's (local, columns)."""
+        return self._totals[group][1] @ local
+
     def deviations(self, local: Array) -> Array:
         """(units, columns) whose sums of squares are the design variances of score @ (groups x local, columns)."""
         deviations = np.zeros((self.units, local.shape[1]))

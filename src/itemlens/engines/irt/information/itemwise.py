@@ -74,14 +74,15 @@ class ItemwiseInformation:
         blocks = [*by_kind, self._complete[-1]]
         return sparse.csr_array(block_diagonal(block_positions(model), blocks, model.local_size))
 
-    def through(self, jacobian: Matrix) -> Matrix:
-        """The information about a vector, given the local parameters' derivatives in it.
-
-        An item's block is Louis': the complete-data curvature - (mean squared score - squared mean score).
-        """
+    @cached_property
+    def _observed(self) -> Matrix:
+        """An item's block is Louis': the complete-data curvature - (mean squared score - squared mean score)."""
         parts = zip(curvatures(self.point), self._complete, self._squared_scores, strict=False)
-        local = self._placed([curvature - complete + squares for curvature, complete, squares in parts])
-        return jacobian.T @ (local @ jacobian)
+        return self._placed([curvature - complete + squares for curvature, complete, squares in parts])
+
+    def through(self, jacobian: Matrix) -> Matrix:
+        """The information about a vector, given the local parameters' derivatives in it."""
+        return jacobian.T @ (self._observed @ jacobian)
 
     @cached_property
     def _empirical(self) -> Matrix:
@@ -90,6 +91,12 @@ class ItemwiseInformation:
     def times_other_estimate(self, local: Array) -> Array:
         """The people's weighted sum of score score', times (groups x local parameters, columns)."""
         return self._empirical @ local
+
+    def of_group(self, group: int) -> tuple[Matrix, Matrix]:
+        """The information about one group's local parameters, and the other estimate of it."""
+        size = self.point.likelihood.model.local_size
+        own = slice(group * size, (group + 1) * size)
+        return self._observed[own, own], self._empirical[own, own]
 
     def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
         """Blocks of one group's rows, with their (rows, local parameters) scores."""

@@ -26,14 +26,14 @@ _FAINTEST_SHAPE = 1e-12
 """Leaving out fainter ones moves a standard error by less than a millionth of itself."""
 
 
-def positive_inverse(matrix: Array, floor: float) -> Array:
+def positive_inverse(matrix: Array, floor: Array | float) -> Array:
     """The inverse of a symmetric matrix that should have no eigenvalue below `floor`.
 
     Observed information can dip below zero in a direction that the data barely see; its size still says how flat
     the likelihood is there.
     """
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors / np.maximum(np.abs(values), floor)) @ vectors.T
+    return (vectors / np.maximum(np.abs(values), floor)[..., None, :]) @ np.swapaxes(vectors, -1, -2)
 
 
 def weighted_squares(scores: Array, weights: Array) -> Array:
@@ -288,6 +288,10 @@ class ObservedInformation:
     def times_other_estimate(self, local: Array) -> Array:
         """The people's weighted sum of score score', times (groups x local parameters, columns)."""
         return group_products(self._blocks.empirical, local)
+
+    def of_group(self, group: int) -> tuple[Matrix, Matrix]:
+        """The information about one group's local parameters, and the other estimate of it."""
+        return self._blocks.observed[group], self._blocks.empirical[group]
 
     def scores(self) -> Iterator[tuple[int, slice, Matrix]]:
         """Blocks of one group's rows, with their (rows, local parameters) scores."""

@@ -15,6 +15,7 @@ import numpy as np
 from itemlens.engines.arrays import Array, dense
 from itemlens.engines.irt.information.covariance import BATCH_ENTRIES, Covariance
 from itemlens.engines.irt.information.observed import positive_inverse
+from itemlens.engines.irt.information.within_group import WithinGroup
 from itemlens.engines.irt.steps import Solver
 from itemlens.parallel import checkpoint, slices
 
@@ -50,20 +51,21 @@ class Estimate(NamedTuple):
         return cls(np.array(values), np.array(covariances), None if designs[0] is None else np.array(designs))
 
 
-def larger_of(first: Array, second: Array, floor: float) -> Array:
-    """In each direction that makes both symmetric matrices diagonal, the larger of the two. They should have no
-    eigenvalue below `floor`; the one that comes nearer to that serves as the measure."""
-    smaller, larger = sorted((first, second), key=lambda matrix: np.linalg.eigvalsh(matrix)[0])
-    values, vectors = np.linalg.eigh(larger)
-    root = np.sqrt(np.maximum(np.abs(values), floor))
-    ratios, directions = np.linalg.eigh((vectors / root).T @ smaller @ (vectors / root))
+def larger_of(first: Array, second: Array, floor: Array | float) -> Array:
+    """In each direction that makes both symmetric matrices diagonal, the larger of the two. They may be stacks. They
+    should have no eigenvalue below `floor`; the one that comes nearer to that serves as the measure."""
+    is_smaller = (np.linalg.eigvalsh(first)[..., 0] <= np.linalg.eigvalsh(second)[..., 0])[..., None, None]
+    values, vectors = np.linalg.eigh(np.where(is_smaller, second, first))
+    root = np.sqrt(np.maximum(np.abs(values), floor))[..., None, :]
+    whiten = vectors / root
+    ratios, directions = np.linalg.eigh(np.swapaxes(whiten, -1, -2) @ np.where(is_smaller, first, second) @ whiten)
     factor = (vectors * root) @ directions
-    return (factor * np.maximum(ratios, 1)) @ factor.T
+    return (factor * np.maximum(ratios, 1)[..., None, :]) @ np.swapaxes(factor, -1, -2)
 
 
 @dataclass(frozen=True, eq=False)
 class OneStep:
-    covariance: Covariance
+    covariance: Covariance | WithinGroup
     guarded: bool
     """Take as the variance of a score the larger of the observed information and the people's own squared scores.
 
@@ -71,8 +73,8 @@ class OneStep:
     category's. The step along it, and its chi-square, are then without bound. Squared scores cannot vanish that way.
     """
 
-    def _influence(self, targets: list[Array]) -> list[Array]:
-        """For each set of positions, those columns of H^-1, were they estimated too: (unknowns, positions)."""
+    def _influence(self, targets: list[Array]) -> Array:
+        """For each set of positions in turn, those columns of H^-1, were they estimated too: (unknowns, positions)."""
         covariance = self.covariance
         wanted = np.concatenate(targets)
         place = np.full(covariance.unknowns, -1)
@@ -88,45 +90,46 @@ class OneStep:
         directions[wanted[is_constrained], np.flatnonzero(is_constrained)] = 1
         other = covariance.times_other_estimate(directions) if self.guarded else None
 
-        influences = []
-        for target, own in zip(targets, _runs(targets), strict=True):
-            constrained = own.start + np.flatnonzero(is_constrained[own])
-            influence = directions[:, own] * ~is_constrained[own]
-            if len(constrained):
-                along = directions[:, constrained]
-                information = rows[constrained] @ along
-                floor = covariance.fit.model.table.prior_precision[target].min()
-                if other is not None:
-                    information = larger_of(information, along.T @ other[:, constrained], floor)
-                influence += along @ (positive_inverse(information, floor) @ along[target].T)
-            influences.append(influence)
-        return influences
+        alike: dict[bytes, list[range]] = {}
+        for own in _runs(targets):
+            if is_constrained[own].any():
+                alike.setdefault(is_constrained[own].tobytes(), []).append(range(own.start, own.stop))
+        influence = (directions * ~is_constrained).T
+        for columns in map(np.array, alike.values()):
+            constrained = columns[:, is_constrained[columns[0]]]
+            along = directions.T[constrained]
+            information = rows[constrained] @ np.swapaxes(along, 1, 2)
+            floor = covariance.prior_precision[wanted[columns]].min(axis=1, keepdims=True)
+            if other is not None:
+                information = larger_of(information, other.T[constrained] @ np.swapaxes(along, 1, 2), floor)
+            at_target = directions[wanted[columns][:, :, None], constrained[:, None]]
+            influence[columns] += at_target @ positive_inverse(information, floor) @ along
+        return influence.T
 
     def estimates(self, targets: list[Array]) -> list[Estimate]:
         """For each set of positions in the vector, with the other sets as they are in the fit."""
         if not targets:
             return []
         covariance = self.covariance
-        point = covariance.fit.point
-        gradient = covariance.jacobian.T @ point.local_gradient.ravel()
-        gradient[: len(point.vector)] = point.gradient
         estimates = []
         for part in slices(len(targets), BATCH_ENTRIES // (covariance.column_entries * max(map(len, targets)))):
             checkpoint()
-            influences = self._influence(targets[part])
-            deviations = covariance.deviations(np.hstack(influences))
-            for target, influence, own in zip(targets[part], influences, _runs(targets[part]), strict=True):
+            influence = self._influence(targets[part])
+            values = covariance.values[np.concatenate(targets[part])] + covariance.gradient @ influence
+            deviations = covariance.deviations(influence)
+            for target, own in zip(targets[part], _runs(targets[part]), strict=True):
                 design = None if deviations is None else deviations[:, own].T @ deviations[:, own]
-                estimates.append(Estimate(point.vector[target] + gradient @ influence, influence[target], design))
+                estimates.append(Estimate(values[own], influence[target, own], design))
         return estimates
 
     def solver_freeing(self, target: Array, free: Array) -> Solver:
         """An inverse Hessian for the model `free`, which is the fit's with the positions `target` estimated too."""
         covariance = self.covariance
+        assert isinstance(covariance, Covariance)
         positions = covariance.fit.model.estimated(free)
         is_known = np.isin(positions, covariance.active)
         is_added = ~np.isin(target, covariance.active)
-        added = self._influence([target])[0][:, is_added]
+        added = self._influence([target])[:, is_added]
         inner = np.linalg.inv(added[target[is_added]])
         added = added[positions]
 

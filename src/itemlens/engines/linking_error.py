@@ -1,0 +1,63 @@
+"""The error in each group's place on a common scale that comes from not knowing which of its items are fair.
+
+    shift_gj = slope_gj (c_g + small_gj + gross_gj) + noise_gj
+
+Here c_g is the error in the group's place. Every cell has a small DIF ~ N(0, tau^2), and a share of the cells have a
+gross one, of either sign. The posterior of each c_g averages over tau, the share and the gross size, which all groups
+have in common. Its variance, less the part from noise that the model's own error holds, is the squared linking error.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from itemlens.engines.arrays import Array
+from itemlens.engines.dtf_posterior import Shifts, against_the_scale
+
+_TAUS = (0.0, 0.03, 0.06, 0.09, 0.12, 0.15, 0.19, 0.24, 0.3, 0.4)
+_GROSS_SIZES = (0.5, 0.8, 1.3)
+"""Both in SDs of ability."""
+_GROSS_SPREAD = 0.25
+"""The SD of a gross DIF about its size, over that size."""
+_SHARES = np.array([0.005, 0.05, 0.15, 0.3])
+_ERRORS = np.linspace(-7, 7, 43)
+"""In standard errors of the place."""
+
+
+class Linking(NamedTuple):
+    """By group, in units of ability."""
+
+    correction: Array
+    variance: Array
+
+
+def _posteriors(items: Shifts, tau: float, size: float) -> Array:
+    """(3, shares): the log of the marginal likelihood, and the posterior means of c and c^2."""
+    left, noise, _ = against_the_scale(items)
+    small = noise + (tau * items.slope) ** 2
+    gross = small + (_GROSS_SPREAD * size * items.slope) ** 2
+    se = 1 / np.sqrt(max((items.slope**2 / small).sum(), 1.0))
+    errors = se * _ERRORS
+    left = left - errors[:, None] * items.slope
+
+    def density(mean: Array | float, variance: Array) -> Array:
+        return np.exp(-((left - mean) ** 2) / (2 * variance)) / np.sqrt(variance)
+
+    if_gross = (density(-size * items.slope, gross) + density(size * items.slope, gross)) / 2
+    shares = _SHARES[:, None, None]
+    # The floor stands for a DIF beyond all these sizes, which then tells nothing of the place.
+    fits = np.log((1 - shares) * density(0, small) + shares * (if_gross + 1e-3)).sum(axis=-1)
+    top = fits.max(axis=1)
+    weights = np.exp(fits - top[:, None])
+    total = weights.sum(axis=1)
+    return np.array([top + np.log(total * se), weights @ errors / total, weights @ errors**2 / total])
+
+
+def linking_errors(groups: list[Shifts]) -> Linking:
+    by_mixture = [[_posteriors(items, *own) for own in product(_TAUS, _GROSS_SIZES)] for items in groups]
+    fits, means, squares = np.moveaxis(np.array(by_mixture), 2, 0).reshape(3, len(groups), -1)
+    weights = softmax(fits.sum(axis=0))
+    from_noise = np.array([against_the_scale(items).scale_variance for items in groups])
+    return Linking(means @ weights, np.maximum(squares @ weights - (means @ weights) ** 2 - from_noise, 0))

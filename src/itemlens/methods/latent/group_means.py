@@ -1,0 +1,106 @@
+"""Each group's mean on the one scale, in pooled within-group SDs from the average group:
+
+    mean_g = (mu_g - average of the mu) / S,    S^2 = average of the groups' variances
+
+Every group counts once in both averages, so that none is special.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from itemlens.data.evidence import Table
+from itemlens.data.group_blocks import GroupMeans
+from itemlens.engines.arrays import Array
+from itemlens.engines.dtf_posterior import Shifts
+from itemlens.engines.linking_error import Linking, linking_errors
+from itemlens.methods.latent.consensus_search import ConsensusSearch
+from itemlens.models.consensus import FEWEST_TO_VOTE, DepartureEffects
+from itemlens.models.fitted import FittedModel
+
+
+def ranked_groups(effects: DepartureEffects) -> Array:
+    """(groups,) those with enough people, in the linked set that holds the most people."""
+    sizes = effects.responses.grouping.sizes
+    linked_set = effects.consensus.linked_sets
+    return (linked_set == np.bincount(linked_set, sizes).argmax()) & (sizes >= FEWEST_TO_VOTE)
+
+
+def _standardised(fitted: FittedModel, target: int, groups: Array) -> tuple[Array, Array, float]:
+    """Some groups' means and SDs, and S."""
+    means, covariances = fitted.fit.moments()
+    variances = covariances[groups, target, target]
+    unit = float(np.sqrt(variances.mean()))
+    return (means[groups, target] - means[groups, target].mean()) / unit, np.sqrt(variances) / unit, unit
+
+
+def _sampling_covariance(fitted: FittedModel, target: int, groups: Array, means: Array, unit: float) -> Array:
+    """By the delta method: d mean_g = (d mu_g - d average) / S - mean_g d(S^2) / (2 S^2)"""
+    ability = fitted.fit.nodes[:, target]
+    alone = np.eye(len(groups))[groups, :, None]
+    by_mean = np.column_stack([fitted.through_densities(own * ability) for own in alone])
+    squares = (ability - fitted.densities @ ability[:, None]) ** 2
+    by_variance = fitted.through_densities(squares * groups[:, None] / groups.sum())
+    gradients = (by_mean - by_mean.mean(axis=1, keepdims=True)) / unit - np.outer(by_variance, means) / (2 * unit**2)
+    return fitted.covariance.covariances(gradients)
+
+
+def _linking(found: ConsensusSearch, target: int, groups: Array) -> Linking:
+    """Against the other groups. Anchors that the user chose set the scale as they are."""
+    effects = found.effects
+    responses = effects.responses
+    shifts = []
+    for group in np.flatnonzero(groups).tolist():
+        findings = found.findings[group]
+        is_tied = ~effects.fit.free[group]
+        own = responses.shared[group] & (responses.loads.argmax(axis=1) == target) & (is_tied | found.is_searched)
+        shifts.append(
+            Shifts(*(row[own] for row in (findings.shift, findings.shift_se, effects.slopes(group), is_tied)))
+        )
+    correction, variance = linking_errors(shifts)
+    return Linking(correction, variance) if found.is_searched else Linking(0 * correction, variance + correction**2)
+
+
+def _rank_range(means: Array, covariance: Array) -> tuple[Array, Array]:
+    """One more than the groups that are clearly higher, to all but those that are clearly lower. Bonferroni's bound
+    over a group's comparisons makes each range a 95% interval."""
+    variances = np.diag(covariance)
+    se = np.sqrt(np.maximum(variances[:, None] + variances - 2 * covariance, 0))
+    is_below = means - means[:, None] > -ndtri(0.025 / (len(means) - 1)) * se
+    return 1 + is_below.sum(axis=1), len(means) - is_below.sum(axis=0)
+
+
+def group_means(found: ConsensusSearch, ignoring_dif: FittedModel) -> tuple[GroupMeans, ...]:
+    """For each target; none unless two groups can be ranked."""
+    effects = found.effects
+    fitted = effects.fitted
+    groups = ranked_groups(effects)
+    if groups.sum() < 2:
+        return ()
+    centring = np.eye(groups.sum()) - 1 / groups.sum()
+    blocks = []
+    for target, scale in enumerate(fitted.responses.factors):
+        means, sds, unit = _standardised(fitted, target, groups)
+        correction, variance = _linking(found, target, groups)
+        own_part = centring[0, 0]  # of a distance from the other groups, that which is a distance from all
+        means += own_part * centring @ correction / unit
+        linking = own_part * (centring * variance) @ centring / unit**2
+        covariance = _sampling_covariance(fitted, target, groups, means, unit) + linking
+        columns = np.full((7, len(groups)), np.nan)
+        columns[:, groups] = (
+            means,
+            np.sqrt(np.diag(covariance)),
+            np.sqrt(np.diag(linking)),
+            sds,
+            *_rank_range(means, covariance),
+            _standardised(ignoring_dif, target, groups)[0],
+        )
+        blocks.append(GroupMeans(scale, fitted.responses.grouping.labels, *columns))
+    return tuple(blocks)
+
+
+def means_table(means: GroupMeans, sizes: Array) -> Table:
+    table: Table = {"group": means.groups, "scale": [means.scale] * len(sizes), "n": sizes}
+    for name in ("mean", "se", "linking_se", "sd", "rank_low", "rank_high", "mean_ignoring_dif"):
+        convert = int if name.startswith("rank") else float
+        table[name] = [None if np.isnan(value) else convert(value) for value in getattr(means, name)]
+    return table
