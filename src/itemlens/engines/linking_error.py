@@ -3,8 +3,9 @@
     shift_gj = slope_gj (c_g + small_gj + gross_gj) + noise_gj
 
 Here c_g is the error in the group's place. Every cell has a small DIF ~ N(0, tau^2), and a share of the cells have a
-gross one, of either sign. The posterior of each c_g averages over tau, the share and the gross size, which all groups
-have in common. Its variance, less the part from noise that the model's own error holds, is the squared linking error.
+gross one: in a group, all one way or both ways. The posterior of each c_g averages over tau, the share and the gross
+size, which all groups have in common. Its variance, less the part from noise that the model's own error holds, is the
+squared linking error.
 """
 
 from itertools import product
@@ -22,6 +23,8 @@ _GROSS_SIZES = (0.5, 0.8, 1.3)
 _GROSS_SPREAD = 0.25
 """The SD of a gross DIF about its size, over that size."""
 _SHARES = np.array([0.005, 0.05, 0.15, 0.3])
+_UPWARD = np.array([0.0, 0.5, 1.0])
+"""The share of a group's gross cells that favour it."""
 _ERRORS = np.linspace(-7, 7, 43)
 """In standard errors of the place."""
 
@@ -31,6 +34,18 @@ class Linking(NamedTuple):
 
     correction: Array
     variance: Array
+
+
+def from_the_others_median(shifts: Array, se: Array) -> tuple[Array, Array]:
+    """Each of two or more groups' shifts on one item, less the median of the others', with its standard error.
+
+    Against a consensus chosen for agreeing, those who were chosen would seem to have no DIF at all.
+    """
+    others = len(shifts) - 1
+    order = np.argsort(shifts, kind="stable")
+    middle = np.array([[(others - 1) // 2], [others // 2]])
+    medians = shifts[order][middle + (middle >= np.argsort(order))].mean(axis=0)
+    return shifts - medians, np.sqrt(se**2 + np.median(se) ** 2 / others)
 
 
 def _posteriors(items: Shifts, tau: float, size: float) -> Array:
@@ -45,10 +60,12 @@ def _posteriors(items: Shifts, tau: float, size: float) -> Array:
     def density(mean: Array | float, variance: Array) -> Array:
         return np.exp(-((left - mean) ** 2) / (2 * variance)) / np.sqrt(variance)
 
-    if_gross = (density(-size * items.slope, gross) + density(size * items.slope, gross)) / 2
-    shares = _SHARES[:, None, None]
+    upward = _UPWARD[:, None, None]
+    if_gross = (1 - upward) * density(-size * items.slope, gross) + upward * density(size * items.slope, gross)
+    shares = _SHARES[:, None, None, None]
     # The floor stands for a DIF beyond all these sizes, which then tells nothing of the place.
-    fits = np.log((1 - shares) * density(0, small) + shares * (if_gross + 1e-3)).sum(axis=-1)
+    fits = np.log((1 - shares) * density(0, small) + shares * (if_gross + 1e-3)).sum(axis=-1).reshape(len(shares), -1)
+    errors = np.tile(errors, len(upward))
     top = fits.max(axis=1)
     weights = np.exp(fits - top[:, None])
     total = weights.sum(axis=1)

@@ -129,17 +129,23 @@ class Consensus:
         return responses.shared & (has_enough | (has_enough.sum(axis=0) < 2))
 
     @cached_property
+    def shifts(self) -> Array:
+        """(2, groups, items): the uniform part of each cell's DIF, in logits, and its standard error."""
+        shifts = np.empty((2, *self.voters.shape))
+        for items, _, cells in self.kinds:
+            uniform = cells.mapped(uniform_rows(cells.covariance))
+            shifts[:, :, items] = uniform.values[..., 0], uniform.se[..., 0]
+        return shifts
+
+    @cached_property
     def majority(self) -> Array:
         """(groups, items) the half or more of the voters that agree best on the item. Two voters always count both."""
         agreeing = self.voters.copy()
-        for kind in self.kinds:
-            shifts = kind.cells.mapped(uniform_rows(kind.cells.covariance))
-            for item, shift, se in zip(kind.items.tolist(), shifts.values[..., 0].T, shifts.se[..., 0].T, strict=True):
-                voters = self.voters[:, item]
-                if (count := voters.sum()) > 2:
-                    nobody = np.zeros(count, bool)
-                    found = select_anchors(shift[voters], se[voters], np.ones(count), nobody, -(-count // 2))
-                    agreeing[voters, item] = found.anchor
+        for item, voters in enumerate(self.voters.T):
+            if (count := voters.sum()) > 2:
+                shift, se = self.shifts[:, voters, item]
+                found = select_anchors(shift, se, np.ones(count), np.zeros(count, bool), -(-count // 2))
+                agreeing[voters, item] = found.anchor
         return agreeing
 
     @cached_property

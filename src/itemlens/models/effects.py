@@ -169,7 +169,9 @@ class Effects:
             se[items] = estimate.mapped(rows[:, None]).se[:, 0]
         return se
 
-    def _set_tests(self, findings: Findings, comparison: int) -> None:
+    def tests(self, comparison: int) -> Findings:
+        """The shift, and the three tests."""
+        findings = Findings.blank(len(self.responses.items))
         df = self.responses.design_df
         for items, _, estimate in self.kinds(comparison):
             shift = estimate.mapped(uniform_rows(estimate.covariance))
@@ -178,12 +180,12 @@ class Effects:
             _record_test(findings.uniform, items, shift, df)
             _record_test(findings.non_uniform, items, estimate.part(slice(1, None)), df)
             _record_test(findings.overall, items, estimate, df)
+        return findings
 
     def findings(self, comparison: int) -> Findings:
         """Effects, patterns and the three tests. The caller chooses the row's test."""
         responses = self.responses
-        findings = Findings.blank(len(responses.items))
-        self._set_tests(findings, comparison)
+        findings = self.tests(comparison)
 
         curves, derivatives = self.fitted.expected_scores(self.both_parameters(comparison), self.fit.nodes)
         points = mean_difference(curves, self.focal_weights(comparison))

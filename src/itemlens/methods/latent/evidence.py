@@ -7,8 +7,9 @@ import numpy as np
 
 from itemlens.data.blocks import Blocks
 from itemlens.data.evidence import SIZES, Evidence, stacked
+from itemlens.data.group_blocks import GroupMeans
 from itemlens.engines.arrays import Array
-from itemlens.errors import listing
+from itemlens.errors import FitError, listing
 from itemlens.methods.base import Method
 from itemlens.methods.latent.consensus_search import ConsensusSearch
 from itemlens.methods.latent.departures import departures_of, departures_table
@@ -28,7 +29,7 @@ from itemlens.models.consensus import PairEffects
 from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.spec import ModelSpec
-from itemlens.models.store import Store, refitted
+from itemlens.models.store import Store
 
 
 def _notes(fitted: FittedModel, wanted: ModelSpec) -> tuple[str, ...]:
@@ -90,7 +91,12 @@ def consensus_evidence(
     is_sized = np.isfinite(departures.p).any(axis=0)
     omnibus.size[is_sized] = np.array(SIZES)[departures.size.max(axis=0)][is_sized].tolist()
 
-    means = group_means(found, refitted(fitted, np.zeros_like(fitted.fit.free)))
+    notes = _linking_notes(found) + evidence.notes
+    means: tuple[GroupMeans, ...] = ()
+    try:
+        means = group_means(found)
+    except FitError as error:
+        notes += (f"The groups' means are not given. {error}",)
     tables = {
         "groups": stacked([means_table(own, fitted.responses.grouping.sizes) for own in means]),
         "departures": departures_table(departures),
@@ -99,6 +105,6 @@ def consensus_evidence(
         evidence,
         omnibus=omnibus,
         tables=evidence.tables | tables,
-        notes=_linking_notes(found) + evidence.notes,
+        notes=notes,
         blocks=replace(evidence.blocks, group_means=means, departures=(departures,)),
     )

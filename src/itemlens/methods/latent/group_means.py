@@ -2,8 +2,12 @@
 
     mean_g = (mu_g - average of the mu) / S,    S^2 = average of the groups' variances
 
-Every group counts once in both averages, so that none is special.
+Every group counts once in both averages, so that none is special. A mean needs a unit that is the same all along
+the scale, which splines do not give. So means come from the usual model, of straight logits and normal groups, with the
+anchors and nuisance factors that the flexible one found.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,10 +16,13 @@ from itemlens.data.evidence import Table
 from itemlens.data.group_blocks import GroupMeans
 from itemlens.engines.arrays import Array
 from itemlens.engines.dtf_posterior import Shifts
-from itemlens.engines.linking_error import Linking, linking_errors
+from itemlens.engines.irt.estimate import estimate
+from itemlens.engines.linking_error import Linking, from_the_others_median, linking_errors
 from itemlens.methods.latent.consensus_search import ConsensusSearch
+from itemlens.models.build import build_model
 from itemlens.models.consensus import FEWEST_TO_VOTE, DepartureEffects
 from itemlens.models.fitted import FittedModel
+from itemlens.models.store import converged, refitted
 
 
 def ranked_groups(effects: DepartureEffects) -> Array:
@@ -44,20 +51,21 @@ def _sampling_covariance(fitted: FittedModel, target: int, groups: Array, means:
     return fitted.covariance.covariances(gradients)
 
 
-def _linking(found: ConsensusSearch, target: int, groups: Array) -> Linking:
+def _linking(effects: DepartureEffects, is_searched: bool, target: int, groups: Array) -> Linking:
     """Against the other groups. Anchors that the user chose set the scale as they are."""
-    effects = found.effects
-    responses = effects.responses
-    shifts = []
-    for group in np.flatnonzero(groups).tolist():
-        findings = found.findings[group]
-        is_tied = ~effects.fit.free[group]
-        own = responses.shared[group] & (responses.loads.argmax(axis=1) == target) & (is_tied | found.is_searched)
-        shifts.append(
-            Shifts(*(row[own] for row in (findings.shift, findings.shift_se, effects.slopes(group), is_tied)))
-        )
+    is_tied = ~effects.fit.free
+    cells = effects.consensus.voters & (effects.responses.loads.argmax(axis=1) == target) & (is_tied | is_searched)
+    cells &= cells.sum(axis=0) > 1
+    shift, se = effects.consensus.shifts.copy()
+    for item in np.flatnonzero(cells.any(axis=0)):
+        own = cells[:, item], item
+        shift[own], se[own] = from_the_others_median(shift[own], se[own])
+    shifts = [
+        Shifts(*(row[cells[group]] for row in (shift[group], se[group], effects.slopes(group), is_tied[group])))
+        for group in np.flatnonzero(groups).tolist()
+    ]
     correction, variance = linking_errors(shifts)
-    return Linking(correction, variance) if found.is_searched else Linking(0 * correction, variance + correction**2)
+    return Linking(correction, variance) if is_searched else Linking(0 * correction, variance + correction**2)
 
 
 def _rank_range(means: Array, covariance: Array) -> tuple[Array, Array]:
@@ -69,18 +77,21 @@ def _rank_range(means: Array, covariance: Array) -> tuple[Array, Array]:
     return 1 + is_below.sum(axis=1), len(means) - is_below.sum(axis=0)
 
 
-def group_means(found: ConsensusSearch, ignoring_dif: FittedModel) -> tuple[GroupMeans, ...]:
+def group_means(found: ConsensusSearch) -> tuple[GroupMeans, ...]:
     """For each target; none unless two groups can be ranked."""
-    effects = found.effects
-    fitted = effects.fitted
-    groups = ranked_groups(effects)
+    groups = ranked_groups(found.effects)
     if groups.sum() < 2:
         return ()
+    responses = found.fitted.responses
+    model, sample = build_model(responses, spec := replace(found.fitted.spec, kind="plain", builds_on=None))
+    fitted = converged(FittedModel(responses, spec, estimate(model, sample, found.fitted.fit.free, exact=False)))
+    ignoring_dif = refitted(fitted, np.zeros_like(fitted.fit.free))
+    effects = DepartureEffects.under(fitted)
     centring = np.eye(groups.sum()) - 1 / groups.sum()
     blocks = []
     for target, scale in enumerate(fitted.responses.factors):
         means, sds, unit = _standardised(fitted, target, groups)
-        correction, variance = _linking(found, target, groups)
+        correction, variance = _linking(effects, found.is_searched, target, groups)
         own_part = centring[0, 0]  # of a distance from the other groups, that which is a distance from all
         means += own_part * centring @ correction / unit
         linking = own_part * (centring * variance) @ centring / unit**2

@@ -170,5 +170,6 @@ def candidates(fitted: FittedModel, signs: Array) -> Iterator[Candidate]:
         yield from _wording(responses, correlations, bool(clusters))
         yield from _extremes(fitted, signs)
         yield from _careless(fitted)
-        yield from _speeded(responses, correlations)
+        if responses.forms is None:  # the order of the items in a booklet is unknown
+            yield from _speeded(responses, correlations)
         yield from _omitting(fitted)
