@@ -104,7 +104,7 @@ class _Task:
         grouping = responses.grouping
         chosen = slice(None) if comparison is None else [comparison]
         focal = ALL_GROUPS if comparison is None else grouping.labels[comparison + 1]
-        comparable = responses.shared.any(axis=0) if comparison is None else responses.comparable[comparison]
+        comparable = (responses.shared if comparison is None else responses.comparable[chosen]).max(axis=0)
         is_anchor = anchors.mask[chosen].min(axis=0) & (anchors.ending not in ("ability", "unused"))
         whole = self.whole.grouping
         in_focal = np.arange(len(whole.labels)) > 0 if comparison is None else np.array(whole.labels) == focal

@@ -4,8 +4,8 @@
 
 Here c_g is the error in the group's place. Every cell has a small DIF ~ N(0, tau^2), and a share of the cells have a
 gross one: in a group, all one way or both ways. The posterior of each c_g averages over tau, the share and the gross
-size, which all groups have in common. Its variance, less the part from noise that the model's own error holds, is the
-squared linking error.
+size, which all groups have in common. Its mean corrects the place. Its mean square, less the part from noise that the
+model's own error holds, is the squared linking error: a large correction is itself a sign of doubt.
 """
 
 from itertools import product
@@ -73,8 +73,9 @@ def _posteriors(items: Shifts, tau: float, size: float) -> Array:
 
 
 def linking_errors(groups: list[Shifts]) -> Linking:
-    by_mixture = [[_posteriors(items, *own) for own in product(_TAUS, _GROSS_SIZES)] for items in groups]
-    fits, means, squares = np.moveaxis(np.array(by_mixture), 2, 0).reshape(3, len(groups), -1)
+    mixtures = list(product(_TAUS, _GROSS_SIZES))
+    by_group = [np.hstack([_posteriors(items, *mixture) for mixture in mixtures]) for items in groups]
+    fits, means, squares = np.stack(by_group, axis=1)
     weights = softmax(fits.sum(axis=0))
     from_noise = np.array([against_the_scale(items).scale_variance for items in groups])
-    return Linking(means @ weights, np.maximum(squares @ weights - (means @ weights) ** 2 - from_noise, 0))
+    return Linking(means @ weights, np.maximum(squares @ weights - from_noise, 0))

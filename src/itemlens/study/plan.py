@@ -125,8 +125,8 @@ def _cells(
             count := count * len(values), _MOST_CELLS, f"{place}: conditions", "Vary fewer things at once."
         )
     scenarios: list[Scenario | Split] = []
-    for values in itertools.product(*axes.values()):
-        chosen = dict(zip(axes, values, strict=True))
+    for combination in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, combination, strict=True))
         is_split = key_name(chosen.get("design")) == Split.design
         scenarios.append(split_from(chosen, place, folder) if is_split else scenario_from(chosen, place))
     return [Cell(name, scenario, own_steps or steps, replicates or own) for scenario in scenarios]

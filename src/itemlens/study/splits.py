@@ -92,7 +92,7 @@ def split_at_random(split: Split, seed: np.random.SeedSequence) -> tuple[Respons
     answers = responses.answers
     if unfair.any():
         codes = np.array(dense(answers.codes), order="F")
-        for item in np.flatnonzero(unfair):
+        for item in np.flatnonzero(unfair).tolist():
             codes[group > 0, item] = 1 + _lowered(responses, store, item, split.dif, rng)[group > 0]
         answers = Answers(codes, answers.categories, answers.points).compacted()
     focals = [FOCAL] if split.groups == 2 else [f"{FOCAL}{number}" for number in range(1, split.groups)]

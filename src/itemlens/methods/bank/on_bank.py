@@ -24,8 +24,8 @@ def _fit(store: Store, responses: Responses, free: Array, searching: bool) -> Ba
 
 def _search_round(store: Store, fitted: BankFit, anchor: Array) -> Evidence:
     """The tests, and as the next anchors the items that show neither DIF nor drift."""
-    comparisons = store.get(item_findings, fitted)
-    effects = Effects.of(fitted)
+    effects = store.get(Effects.of, fitted)
+    comparisons = store.get(item_findings, effects)
     fair = [
         next_anchors(effects, comparison, findings, anchor[comparison], []).anchor
         for comparison, findings in enumerate(comparisons)
@@ -62,7 +62,8 @@ class LatentOnBank(Method):
         fitted = _fit(run.store, responses, free, run.searching)
         if run.searching:
             return _search_round(run.store, fitted, anchor)
-        comparisons = tuple(findings.copy() for findings in run.store.get(item_findings, fitted))
-        omnibus = with_combined_test(Effects.of(fitted).omnibus()) if len(anchor) > 1 else None
+        effects = run.store.get(Effects.of, fitted)
+        comparisons = tuple(findings.copy() for findings in run.store.get(item_findings, effects))
+        omnibus = with_combined_test(effects.omnibus()) if len(anchor) > 1 else None
         notes = ("The bank has no factor for a testlet, so none is modelled.",) if responses.testlets else ()
         return Evidence(comparisons, omnibus, notes=notes)

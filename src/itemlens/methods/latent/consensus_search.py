@@ -57,7 +57,7 @@ def _search(store: Store, responses: Responses, spec: ModelSpec) -> ConsensusSea
         rest_cycles(anchor, history, responses.shared, has_cycled)
         is_settled = (anchor != history[-1]).sum() <= TUNING.unsettled_cells * responses.shared.sum()
         if is_settled or len(history) == MOST_ROUNDS:
-            return ConsensusSearch(effects, findings, tuple(history), is_settled, rival.any(axis=1))
+            return ConsensusSearch(effects, findings, tuple(history), is_settled, rival.max(axis=1))
         history.append(anchor)
         effects = DepartureEffects.under(converged(refitted(effects.fitted, _free_cells(responses, anchor))))
         findings = item_findings(effects)

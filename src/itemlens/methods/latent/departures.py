@@ -51,5 +51,5 @@ def departures_table(departures: Departures) -> Table:
     }
     for name in ("se", "unsigned_effect", "p", "q"):
         values = getattr(departures, name)[group, item]
-        table[name] = np.where(np.isnan(values), None, values)  # type: ignore[call-overload]
+        table[name] = [None if np.isnan(value) else value for value in values.tolist()]
     return table | {"anchor": departures.anchor[group, item]}

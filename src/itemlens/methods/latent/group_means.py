@@ -48,7 +48,7 @@ def _sampling_covariance(fitted: FittedModel, target: int, groups: Array, means:
     squares = (ability - fitted.densities @ ability[:, None]) ** 2
     by_variance = fitted.through_densities(squares * groups[:, None] / groups.sum())
     gradients = (by_mean - by_mean.mean(axis=1, keepdims=True)) / unit - np.outer(by_variance, means) / (2 * unit**2)
-    return fitted.covariance.covariances(gradients)
+    return fitted.covariance.covariances_of_separate_groups(gradients)
 
 
 def _linking(effects: DepartureEffects, is_searched: bool, target: int, groups: Array) -> Linking:
@@ -65,7 +65,7 @@ def _linking(effects: DepartureEffects, is_searched: bool, target: int, groups: 
         for group in np.flatnonzero(groups).tolist()
     ]
     correction, variance = linking_errors(shifts)
-    return Linking(correction, variance) if is_searched else Linking(0 * correction, variance + correction**2)
+    return Linking(correction * is_searched, variance)
 
 
 def _rank_range(means: Array, covariance: Array) -> tuple[Array, Array]:

@@ -169,10 +169,16 @@ class Covariance:
             variances.append((influence * columns if deviations is None else deviations**2).sum(axis=0))
         return np.maximum(np.concatenate(variances), 0)
 
-    def covariances(self, gradients: Matrix) -> Array:
-        """As `variances`, with the covariances too."""
-        influences = (influence for _, influence in self._influences(gradients))
+    def covariances_of_separate_groups(self, gradients: Matrix) -> Array:
+        """As `variances`, with the covariances too. A design's zones and clusters are each group's own, as they are in
+        a survey of several countries, whatever their numbers."""
+        influence = np.hstack([own for _, own in self._influences(gradients)])
         if self.design_scores is None:
-            return np.hstack([gradients.T @ influence[: gradients.shape[0]] for influence in influences])
-        deviations = np.hstack([self.design_scores.deviations(self.jacobian @ influence) for influence in influences])
-        return deviations.T @ deviations
+            return gradients.T @ influence[: gradients.shape[0]]
+        size = self.fit.model.local_size
+        covariances = np.zeros((gradients.shape[1],) * 2)
+        for group in range(self.fit.model.groups):
+            local = self.jacobian[group * size : (group + 1) * size] @ influence
+            deviations = self.design_scores.deviations_within(group, local)
+            covariances += deviations.T @ deviations
+        return covariances
