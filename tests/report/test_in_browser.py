@@ -118,6 +118,8 @@ def test_a_rerun_after_mending_a_row_keeps_the_decisions(browser, data, result, 
     expect(card(page, SCRIPT)).to_be_visible()
     wanted = {FORMULA: ("remove", WORDS), SCRIPT: ("keep", "fine")}
     assert saved(page) == wanted
+    press(page, "They still hold")
+    assert rerun.rescore(downloaded(page, "Save the decisions", tmp_path / "later")).tables["applied"].height == 2
 
     elsewhere = opened(browser, rerun.report(tmp_path / "elsewhere.html"))
     load(elsewhere, earlier)

@@ -259,6 +259,21 @@ def test_every_item_has_its_curves_by_every_variable_and_they_are_the_results(tm
     assert np.allclose((bottom - line[:, 1]) / (bottom - top), expected, atol=1e-3)
 
 
+def test_questions_that_begin_alike_can_be_told_apart():
+    opening = "In the past seven days, how often did you feel"
+    names = {item: f"{opening} {item} about things at home or at work?" for item in small().settings["items"]}
+    result = analyzed(small(), small().data.rename(names), items=None, method="mh")
+    labels = [text.get_text() for text in result.plot_overview().axes[0].texts][:8]
+    assert [label.split()[0] for label in labels] == [f"…{item}" for item in names]
+
+
+def test_of_too_many_items_those_under_review_keep_their_cards(tmp_path, monkeypatch):
+    monkeypatch.setattr("itemlens.report.cards._MOST_PANELS", 1)
+    page = analyzed(SAMPLE, method="mh").report(tmp_path / "report.html").read_text()
+    assert sorted(re.findall(r'data-item="(\w+)"', page)) == unfair_items(SAMPLE)
+    assert (page.count("<tr data-decision"), "--figures writes them all" in page) == (10, True)
+
+
 def test_recognised_scales_are_named_at_the_top(tmp_path):
     first, second = (simulated(seed, people=600, items=5, model="graded").data for seed in (1, 2))
     names = [pl.col("^item.*$").name.replace("item", stem) for stem in "AB"]

@@ -17,6 +17,7 @@ from itemlens.errors import counted, listing
 
 _IN_VIEW = ("items", "group", "continuous", "reference", "key", "missing", "cut_score")
 _REPORT = "report.html"
+_DESK = '<div id="desk" data-handed="{}"'
 
 
 @cache
@@ -56,13 +57,13 @@ def form_page(dataset: Dataset) -> str:
 
 def result_page(run: Run) -> str:
     report = (run.results / _REPORT).read_text("utf-8")
-    return report.replace("<main>", "<main>" + render("toolbar.html", run=run, fields=RESCORE_FIELDS), 1)
+    toolbar = render("toolbar.html", run=run, fields=RESCORE_FIELDS, has_decisions=_DESK.format("") in report)
+    return report.replace("<main>", f"<main>{toolbar}", 1)
 
 
 def _with_decisions(report: str, decisions: str) -> str:
     """As the report's own button for passing it on would write it."""
-    desk = '<div id="desk" data-handed="{}"'
-    return report.replace(desk.format(""), desk.format(escape(decisions)), 1)
+    return report.replace(_DESK.format(""), _DESK.format(escape(decisions)), 1)
 
 
 def archive(run: Run, decisions: str) -> bytes:

@@ -11,9 +11,12 @@ from itemlens.analysis.distractors import OptionShares
 from itemlens.analysis.review import Review
 from itemlens.parallel import announce
 from itemlens.report.structure import structure_sentences
+from itemlens.report.style import short, without_shared_opening
 from itemlens.report.views import relative_size
 from itemlens.report.wording import Narrator
 
+_MOST_PANELS = 2000
+"""At some 7 kB each, more would make a page that is slow to open and too large to send."""
 _MOST_COMPARISONS = 4
 """As many as the curves show."""
 
@@ -118,7 +121,19 @@ class Cards:
 
     @cached_property
     def anchors(self) -> dict[str, str]:
-        return {item: f"item-{number}" for number, item in enumerate(self.review.data.items, 1)}
+        """Of the items that have a card: all or, of too many, those under review and those that differ most."""
+        items = self.review.data.items
+        variables = self.review.variables
+        pairs = [row for variable in variables for row in variable.deciding.pairwise]
+        largest = list(dict.fromkeys(row.item for row in sorted(pairs, key=relative_size, reverse=True)))
+        referred = {row.item for variable in variables for row in variable.to_review}
+        without = set(largest[_MOST_PANELS // len(variables) :]) - referred
+        return {item: f"item-{number}" for number, item in enumerate(items, 1) if item not in without}
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        items = self.review.data.items
+        return {item: short(name, 60) for item, name in zip(items, without_shared_opening(items), strict=True)}
 
     @cached_property
     def testlets(self) -> list[Testlet]:
@@ -133,7 +148,7 @@ class Cards:
     def in_order(self, first: list[str]) -> Iterator[Card]:
         """These items, and then the others."""
         variables = [_Panels(narrator, self.testlets) for narrator in self.narrators]
-        items = list(dict.fromkeys([*first, *self.review.data.items]))
+        items = list(dict.fromkeys([*first, *self.anchors]))
         for done, item in enumerate(items, 1):
             announce("Drawing the item cards", done, len(items))
             panels = [panel for variable in variables if (panel := variable.of(item))]

@@ -11,7 +11,20 @@ from itemlens.analysis.decisions import INCONCLUSIVE, PASS, REVIEW, Row
 from itemlens.analysis.overview import ScoreDistribution
 from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.engines.arrays import Array
-from itemlens.report.style import GREY, INK, ORANGE, Plot, canvas, label_inches, look, look_of, short, styled, wrapped
+from itemlens.report.style import (
+    GREY,
+    INK,
+    ORANGE,
+    Plot,
+    canvas,
+    label_inches,
+    look,
+    look_of,
+    short,
+    styled,
+    without_shared_opening,
+    wrapped,
+)
 from itemlens.report.wording import Narrator, capital, favoured, size_of
 
 _ROW_INCHES = 0.19
@@ -84,7 +97,7 @@ def item_figure(curves: ItemCurves, narrator: Narrator, titled: bool = False) ->
 def rows_canvas(names: Sequence[str], top: float = 0.35, bottom: float = 0.6, right: float = 0.2) -> tuple[Plot, Any]:
     """Axes with a labelled row for each name, the first at the top."""
     if max(map(len, names), default=0) > _LONGEST_ON_ONE_LINE:  # such names are questions, and get two lines
-        labels = [wrapped(short(name, 60), 36) for name in names]
+        labels = [wrapped(short(name, 60), 36) for name in without_shared_opening(names)]
         row_inches = 1.7 * _ROW_INCHES
     else:
         labels = [short(name, _LONGEST_ON_ONE_LINE) for name in names]

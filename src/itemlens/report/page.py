@@ -29,7 +29,7 @@ from itemlens.report.item_table import ItemTable
 from itemlens.report.provenance import Provenance, methods_paragraph
 from itemlens.report.shared import Shared
 from itemlens.report.sketch import Sketch
-from itemlens.report.style import Plot, short, svg
+from itemlens.report.style import Plot, svg
 from itemlens.report.summary import Passing, Summary, pass_rates
 from itemlens.report.wording import Narrator, narrators_of
 
@@ -54,7 +54,6 @@ def _environment() -> Environment:
         wording.statistics,
         counted,
         listing,
-        short,
     )
     environment.filters |= {function.__name__: function for function in shown}
     environment.globals |= {"span": wording.span, "version": itemlens.__version__}

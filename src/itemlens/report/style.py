@@ -56,6 +56,13 @@ def short(text: str, longest: int = 24) -> str:
     return text if len(text) <= longest else f"{text[: longest - longest // 3 - 1]}…{text[-(longest // 3) :]}"
 
 
+def without_shared_opening(names: Sequence[str]) -> list[str]:
+    """Questions often begin alike, and shortening them would otherwise keep only what they share."""
+    words = [name.split() for name in names]
+    shared = next((place for place, column in enumerate(zip(*words, strict=False)) if len(set(column)) > 1), 0)
+    return list(names) if shared < 2 else [f"…{' '.join(own[shared:])}" for own in words]
+
+
 def label_inches(labels: list[str]) -> float:
     return 0.2 + max(
         (

@@ -13,6 +13,7 @@ if (desk) {
   const asCsv = () => toCsv(held().filter(([id, verdict]) => "due" in forms.get(id).dataset || !isBlank(verdict)));
   const counted = (count, noun = "decision") => `${count} ${noun}${count === 1 ? "" : "s"}`;
   const nameOf = (id) => JSON.parse(id).reverse().join(" by ");
+  const onShow = new Map();
   let lastSaved = null;
 
   // Questions and notices stand below the buttons, one for each topic.
@@ -54,12 +55,13 @@ if (desk) {
     const decidedCards = new Set();
     for (const [id, verdict] of verdicts) {
       const form = forms.get(id);
+      if (!isBlank(verdict)) decidedCards.add(form.closest(".card"));
+      if (onShow.get(id) === JSON.stringify(verdict)) continue; // this runs at each key stroke, for every item
+      onShow.set(id, JSON.stringify(verdict));
       fill(form, verdict.decision, verdict.reasons);
       const remarks = [verdict.together && `For the set: ${verdict.together}`, isOfOtherData(verdict) && "Recorded on an earlier version of the data."];
       form.querySelector(".remark").textContent = remarks.filter(Boolean).join(" ");
-      if (isBlank(verdict)) continue;
-      decidedCards.add(form.closest(".card"));
-      form.closest("details")?.setAttribute("open", "");
+      if (!isBlank(verdict)) form.closest("details")?.setAttribute("open", "");
     }
     all(".card.other").forEach((card) => card.classList.toggle("decided", decidedCards.has(card)));
     for (const [form, ids] of sets) {
@@ -99,6 +101,7 @@ if (desk) {
     }
     const strays = unknown.length ? ` Left out, as they are not in this report: ${unknown.join(", ")}.` : "";
     changeAll([...agreed], `Took ${counted(agreed.size)} from ${source}.${strays}`);
+    askAboutEarlier();
     let open = disputed.length;
     if (!open) whenSettled();
     for (const [id, theirs] of disputed) {
@@ -137,7 +140,7 @@ if (desk) {
     const foreign = verdicts.find(([, verdict]) => isOfOtherData(verdict));
     if (!foreign) return takeIn(verdicts, file.name);
     say("foreign", `${file.name} was recorded on other data (${foreign[1].data}), and this report is of ${theseData}. Are these the same items?`, {
-      "Yes, load them": () => takeIn(verdicts, file.name),
+      "Yes, load them": () => takeIn(verdicts.map(([id, verdict]) => [id, { ...verdict, data: theseData }]), file.name),
       "No, load nothing": () => {},
     }).querySelector("button").focus();
   }
@@ -171,7 +174,7 @@ if (desk) {
   function askAboutEarlier() {
     const earlier = () => recorded().filter(([, verdict]) => isOfOtherData(verdict));
     if (!earlier().length) return;
-    say("earlier", `The data have changed since ${counted(earlier().length)} on this page. If this is another test, save them and clear them.`, {
+    say("earlier", `The data have changed since ${counted(earlier().length)} on this page. Confirm them before you rescore or, if this is another test, save them and clear them.`, {
       "They still hold": () => earlier().forEach(([id]) => shelf.write(id, { data: theseData })),
     });
   }
