@@ -31,7 +31,8 @@ PANELS = {
     "ratings": {"shifted_items": 2},
     "ratings-selective": {"shifted_items": 2, "is_selective": True},
     "binary": {"shifted_items": 2, "items": 20, "categories": 2},
-    "arms": {"shifted_items": 2, "only_treated": True},
+    "binary-1": {"shifted_items": 2, "items": 20, "categories": 2, "shift": 1.0},
+    "arms": {"shifted_items": 2, "only_treated": True, "shift": 1.2},
 }
 
 
@@ -43,7 +44,7 @@ def mean_of(values):
 def show(name, replicates):
     print(name, f"{len(replicates)} replicates", flush=True)
     for measure in replicates[0]:
-        print(f"  {measure}: {mean_of([own[measure] for own in replicates])}", flush=True)
+        print(f"  {measure}: {mean_of([own[measure] for own in replicates if own[measure] is not None])}", flush=True)
 
 
 def numbered(table):
@@ -56,7 +57,7 @@ def bank_replicate(rng, condition):
     moved = dif + condition.get("drift_items", 0)
     layout = LONG if "length" in condition else {}
     methods = ["latent"] if moved else ["latent", "rdif:rounds=0"]
-    result = itemlens.analyze(data, group="group", bank=bank, method=methods, jobs=1, **layout)
+    result = itemlens.analyze(data, group="group", bank=bank, method=methods, invariance="never", jobs=1, **layout)
     rows = numbered(result.table)
     latent = rows.filter(method="latent")
     drift = numbered(result.tables["linking"].filter(kind="item"))
@@ -67,9 +68,13 @@ def bank_replicate(rng, condition):
     }
     if not moved:
         return rates | {"RDIF, fair items p < .05": rows.filter(pl.col("method") != "latent")["low"].mean()}
+    unfair = latent.filter(number <= dif)
+    exposed = unfair.filter(pl.min_horizontal("n_reference", "n_focal") >= 500)
     return rates | {
         "DIF, drifted items p < .05": latent.filter(number > dif, number <= moved)["low"].mean(),
-        "DIF flagged": latent.filter(number <= dif)["flagged"].mean(),
+        "DIF p < .05": unfair["low"].mean(),
+        "DIF flagged": unfair["flagged"].mean(),
+        "DIF flagged, with 500 answers from each group": exposed["flagged"].mean(),
         "drift flagged": drift.filter(number > dif, number <= moved)["flagged"].mean(),
     }
 
@@ -77,7 +82,17 @@ def bank_replicate(rng, condition):
 def panel_replicate(rng, condition):
     by_arm = condition.get("only_treated", False)
     data = panel(rng, **condition)
-    result = itemlens.analyze(data, "q*", "arm" if by_arm else None, id="id", time="wave", method="latent", jobs=1)
+    result = itemlens.analyze(
+        data,
+        "q*",
+        "arm" if by_arm else None,
+        reference="arm=control" if by_arm else None,
+        id="id",
+        time="wave",
+        method="latent",
+        invariance="never",
+        jobs=1,
+    )
     rows = numbered(result.tables["shift_by_group"] if by_arm else result.table)
     is_shifted = pl.col("number") <= condition["shifted_items"]
     change = result.tables["change"].row(-1, named=True)

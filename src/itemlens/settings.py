@@ -72,11 +72,22 @@ class DataSettings(Options):
         shown="LABEL",
         section=_COLUMNS,
     )
-    id: str | None = option(None, "Who each row is. Outputs about people carry it.", shown="COLUMN", section=_COLUMNS)
+    id: str | None = option(
+        None,
+        "Who each row is; 'site*number' crosses two columns. Outputs about people carry it.",
+        shown="COLUMN",
+        section=_COLUMNS,
+    )
     time: str | None = option(
         None,
         "The occasion, where the same people answered several times. It is a grouping variable.",
         shown="COLUMN",
+        section=_COLUMNS,
+    )
+    occasion: tuple[str, ...] = option(
+        (),
+        "For a wide file, an occasion and its columns, as in 'before=q*_1'; repeat.",
+        shown="NAME=ITEMS",
         section=_COLUMNS,
     )
     covariates: tuple[str, ...] = option((), "Confounders, numeric or categorical.", shown="COLUMNS", section=_COLUMNS)

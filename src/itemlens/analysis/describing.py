@@ -13,6 +13,7 @@ from itemlens.analysis.dtf import Impact, scale_impacts
 from itemlens.analysis.follow_up import FollowUp
 from itemlens.analysis.invariance import invariance_of
 from itemlens.analysis.linking import review_bank
+from itemlens.analysis.occasions import review_occasions
 from itemlens.analysis.options import Option, card_shares, options_of
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.overview import quality_of, score_distribution
@@ -147,7 +148,7 @@ def _variable_review(variable: VariableOutcome) -> VariableReview:
         methods.append(_method_review(check, [curves for view in views for curves in _curves(view, leading)]))
     distribution = score_distribution(responses)
     return VariableReview(
-        Groups.of(responses.grouping),
+        Groups.of(responses.grouping, responses),
         tuple(methods),
         tuple(scales),
         distribution,
@@ -158,7 +159,7 @@ def _variable_review(variable: VariableOutcome) -> VariableReview:
 
 def data_facts(responses: Responses, settings: Settings) -> DataFacts:
     return DataFacts(
-        responses.people,
+        responses.head_count(),
         responses.items,
         categories=tuple(responses.answers.categories.tolist()),
         top_points=tuple((responses.point * responses.answers.top_points).tolist()),
@@ -184,4 +185,5 @@ def describe(analysis: Analysis) -> Review:
         data=data,
         variables=tuple(map(_variable_review, analysis.variables)),
         bank=review_bank(analysis) if analysis.responses.bank else None,
+        occasions=review_occasions(analysis) if analysis.responses.time else None,
     )

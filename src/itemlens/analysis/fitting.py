@@ -178,7 +178,7 @@ class Calibration:
             else [f"reliability_{f}" for f in self.responses.factors]
         )
         return {
-            "people": self.responses.people,
+            "people": self.responses.head_count(),
             "items": len(self.responses.items),
             "parameters": count,
             "converged": self.fit.converged,
@@ -196,6 +196,8 @@ class Calibration:
         table: Table = {"row": np.arange(len(person)) + 1}
         if self.responses.ids is not None:
             table["id"] = [None if at < 0 else self.responses.ids[at] for at in person.tolist()]
+        if self.responses.groupings and self.responses.time == self.responses.grouping.name:
+            table["occasion"] = [None if at < 0 else self.labels[self.responses.grouping.codes[at]] for at in person]
         for name, scores in (("eap", self.eap), ("map", map_scores(self.fit)), ("wle", wle(self.fit))):
             for k, factor in enumerate(self.responses.factors):
                 column = name if len(self.responses.factors) == 1 else f"{name}_{factor}"

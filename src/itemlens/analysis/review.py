@@ -15,11 +15,12 @@ from itemlens.analysis.dtf import Impact, impact_table
 from itemlens.analysis.follow_up import FollowUp
 from itemlens.analysis.invariance import Invariance, invariance_table
 from itemlens.analysis.linking import BankReview
+from itemlens.analysis.occasions import OccasionsReview
 from itemlens.analysis.overview import Quality, ScoreDistribution
 from itemlens.analysis.rescoring.changes import Adjustment
 from itemlens.data.blocks import Blocks
 from itemlens.data.evidence import Table, labelled, stacked
-from itemlens.data.responses import Grouping
+from itemlens.data.responses import Grouping, Responses
 from itemlens.errors import InputError
 
 
@@ -93,8 +94,10 @@ class Groups:
     pooled: bool
 
     @classmethod
-    def of(cls, grouping: Grouping) -> "Groups":
+    def of(cls, grouping: Grouping, responses: Responses) -> "Groups":
         sizes = tuple(grouping.sizes.tolist())
+        if responses.persons is not None:
+            sizes = tuple(responses.head_count(grouping.codes == label) for label in range(len(sizes)))
         return cls(grouping.name, grouping.labels, sizes, grouping.values is not None, grouping.pooled)
 
 
@@ -186,6 +189,7 @@ class Review:
     adjustment: Adjustment | None = None
     """If DIF-adjusted scores were asked for."""
     bank: BankReview | None = None
+    occasions: OccasionsReview | None = None
 
     def __post_init__(self) -> None:
         items = set(self.data.items)
@@ -233,4 +237,6 @@ class Review:
                     parts.setdefault("invariance", []).append(
                         invariance_table(variable.name, scale.name, scale.invariance)
                     )
-        return {name: stacked(tables) for name, tables in parts.items()} | (self.bank.tables() if self.bank else {})
+        for part in (self.bank, self.occasions):
+            parts |= {name: [table] for name, table in part.tables().items()} if part else {}
+        return {name: stacked(tables) for name, tables in parts.items()}

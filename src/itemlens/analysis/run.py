@@ -179,6 +179,15 @@ def _variable(task: _Task, methods: list[Method], notes: list[str]) -> VariableO
     return VariableOutcome(task.whole, tuple(outcomes), (*task.screening.notes, *notes), task.settings)
 
 
+def compare_groups(view: Responses, method: Method, analysis: Analysis) -> Contrast:
+    """One method on other groups of an analysis's people, under its settings."""
+    settings = analysis.settings
+    given = item_names(view).mask(settings.anchor, "--anchor") if settings.anchor else None
+    run = Run(np.random.SeedSequence(settings.seed), analysis.store, settings.alpha, anchors_given=given is not None)
+    task = _Task(view, screen(view), settings, given, run)
+    return task.contrast(method, task.views()[-1])
+
+
 def _may_split(methods: list[Method], responses: Responses) -> bool:
     can_all = all(Feature.FACTORS in method.supports for method in methods)
     return methods[0].recognises_scales and can_all and responses.ability is None and responses.bank is None

@@ -66,6 +66,7 @@ def analyze(
     reference: Values = None,
     id: str | None = None,
     time: str | None = None,
+    occasion: Named = None,
     covariates: Specs = None,
     categorical: Specs = None,
     ability: str | None = None,
@@ -130,8 +131,9 @@ def analyze(
         group: A grouping column; a list for several. 'a*b' crosses two.
         continuous: Grouping columns that are quantities, such as age.
         reference: LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.
-        id: Who each row is. Outputs about people carry it.
+        id: Who each row is; 'site*number' crosses two columns. Outputs about people carry it.
         time: The occasion, where the same people answered several times. It is a grouping variable.
+        occasion: For a wide file, an occasion and its columns, as in 'before=q*_1'; a list or a dict of them.
         covariates: Confounders, numeric or categorical.
         categorical: Covariates whose numbers are labels.
         ability: A known or external ability to match on.
@@ -213,7 +215,7 @@ class Checked:
 
     @property
     def people(self) -> int:
-        return self._responses.people
+        return self._responses.head_count()
 
     @property
     def items(self) -> list[str]:
@@ -255,6 +257,7 @@ def check(
     reference: Values = None,
     id: str | None = None,
     time: str | None = None,
+    occasion: Named = None,
     covariates: Specs = None,
     categorical: Specs = None,
     ability: str | None = None,
@@ -305,8 +308,9 @@ def check(
         group: A grouping column; a list for several. 'a*b' crosses two.
         continuous: Grouping columns that are quantities, such as age.
         reference: LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.
-        id: Who each row is. Outputs about people carry it.
+        id: Who each row is; 'site*number' crosses two columns. Outputs about people carry it.
         time: The occasion, where the same people answered several times. It is a grouping variable.
+        occasion: For a wide file, an occasion and its columns, as in 'before=q*_1'; a list or a dict of them.
         covariates: Confounders, numeric or categorical.
         categorical: Covariates whose numbers are labels.
         ability: A known or external ability to match on.

@@ -35,6 +35,11 @@ def as_frame(table: Table, pandas: bool) -> Any:
     return pd.DataFrame({column.name: column.to_numpy() for column in data.get_columns()})
 
 
+def indexed(frame: Any, index: Any) -> Any:
+    """A pandas frame under the input's index, which a wide table of occasions repeats for each."""
+    return frame.set_axis(index.append([index] * (len(frame) // len(index) - 1)))
+
+
 def plain_text(renderable: Any) -> str:
     from rich.console import Console
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from itemlens.analysis.bank_scoring import calibrate_on_bank
 from itemlens.analysis.fitting import Calibration, calibrate
 from itemlens.api.analyzing import Named, Specs, Values
-from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working
+from itemlens.api.common import as_frame, indexed, is_pandas, plain_text, save_folder, working
 from itemlens.errors import InputError
 from itemlens.forks import with_polars
 from itemlens.io.read import item_names, read
@@ -69,7 +69,7 @@ class FitResult:
         They are missing for a row that was left out. `row` counts from 1.
         """
         scores = as_frame(self._computed("scores"), self._pandas)
-        return scores.set_axis(self._index) if self._pandas else scores
+        return indexed(scores, self._index) if self._pandas else scores
 
     @property
     def notes(self) -> list[str]:
@@ -118,6 +118,7 @@ def fit(
     reference: Values = None,
     id: str | None = None,
     time: str | None = None,
+    occasion: Named = None,
     covariates: Specs = None,
     categorical: Specs = None,
     ability: str | None = None,
@@ -172,8 +173,9 @@ def fit(
         group: A grouping column; a list for several. 'a*b' crosses two.
         continuous: Grouping columns that are quantities, such as age.
         reference: LABEL or COLUMN=LABEL, or 'pooled' for all others. Default: 'reference', or the largest.
-        id: Who each row is. Outputs about people carry it.
+        id: Who each row is; 'site*number' crosses two columns. Outputs about people carry it.
         time: The occasion, where the same people answered several times. It is a grouping variable.
+        occasion: For a wide file, an occasion and its columns, as in 'before=q*_1'; a list or a dict of them.
         covariates: Confounders, numeric or categorical.
         categorical: Covariates whose numbers are labels.
         ability: A known or external ability to match on.

@@ -15,7 +15,7 @@ import itemlens
 from itemlens.analysis.rescoring.changes import Adjustment
 from itemlens.analysis.rescoring.plan import Plan
 from itemlens.analysis.review import MethodReview, Review, VariableReview
-from itemlens.api.common import as_frame, is_pandas, plain_text, save_folder, working, write_page
+from itemlens.api.common import as_frame, indexed, is_pandas, plain_text, save_folder, working, write_page
 from itemlens.api.rereading import Inputs, locate, read_again
 from itemlens.api.rescoring import Rescored, adjusted, rescored
 from itemlens.data.evidence import Table
@@ -245,7 +245,7 @@ class Result:
         """
         data = locate(self._contents.provenance.source, self._inputs) if data is None else data
         scores = as_frame(self._adjusted(data, settings)[0], self._pandas or is_pandas(data))
-        return scores.set_axis(data.index) if is_pandas(data) else scores
+        return indexed(scores, data.index) if is_pandas(data) else scores
 
     def plot_scores(self, *, data: Any = None, **settings: Any) -> "Figure":
         """How far the adjustment of `scores` moves the people of each group."""

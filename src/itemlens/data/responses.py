@@ -138,10 +138,18 @@ class Responses:
     item_features: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By feature and then by item, for the items that have a value."""
     bank: Bank | None = None
+    time: str | None = None
+    """The grouping variable that holds the occasions."""
+    persons: Array | None = None
+    """(people,) where a person has several rows, the same number in each. Every row is one of `people`."""
 
     @property
     def people(self) -> int:
         return self.answers.people
+
+    def head_count(self, rows: Array | slice = slice(None)) -> int:
+        """The different people behind some rows."""
+        return len(np.arange(self.people)[rows] if self.persons is None else np.unique(self.persons[rows]))
 
     @property
     def grouping(self) -> Grouping:
@@ -249,6 +257,7 @@ class Responses:
             ability=None if self.ability is None else self.ability[rows],
             choices=self.choices and replace(self.choices, answers=self.choices.answers.take(rows)),
             rows=None if self.rows is None else self.rows[rows],
+            persons=None if self.persons is None else self.persons[rows],
             ids=None if self.ids is None else self.ids[rows],
             unbinned=None if self.unbinned is None else self.unbinned[rows],
         )

@@ -28,6 +28,7 @@ from itemlens.io.layout import EdgeRows, find_edge_rows, split_strings, without_
 from itemlens.io.levels import DeclaredLevels
 from itemlens.io.long import LongTable, long_columns
 from itemlens.io.names import Names, typed
+from itemlens.io.occasions import crossing_remedy, name_repeated_id, persons_of, stack_occasions, with_crossed_id
 from itemlens.io.ordering import without_text_sorting
 from itemlens.io.people import carry_over, identifiers, join_people, numbered_by_appearance
 from itemlens.io.quantities import covariate_columns, read_covariates, read_numbers, read_quantity
@@ -66,7 +67,7 @@ def open_data(source: Any, settings: DataSettings) -> tuple[Table, dict[str, lis
     request = Request(
         wanted, settings.sheet, settings.encoding, settings.no_header, settings.skip_rows, settings.layout
     )
-    table = open_table(source, request)
+    table = with_crossed_id(open_table(source, request), settings.id)
     if not settings.long:
         limits.require_at_most(table.length, limits.PEOPLE, "People", "Analyse a random sample of them.")
     table, split = split_strings(table, settings.split) if settings.split else (table, {})
@@ -184,13 +185,14 @@ def _people_with_several_rows(reading: Reading) -> Array | None:
 
 def _refuse_repeated_occasions(reading: Reading, person: Array) -> None:
     time, labels = reading.complete_labels(reading.settings.time or "", "--time")
-    occasion, first = numbered_by_appearance(pl.DataFrame({"person": person, "time": time}))
+    keys = pl.DataFrame({"person": person, "time": time})
+    occasion, first = numbered_by_appearance(keys)
     if len(again := np.flatnonzero(first[occasion] != np.arange(len(person)))):
         row = again[0]
         raise InputError(
             f"{reading.at(row)}: the same person is at {reading.settings.time} {quoted(labels[time[row]])} again, "
             f"after {reading.at(first[occasion[row]])} ({counted(len(again), 'repeat')} in all). Keep one row for "
-            "each, or give --id a column that tells people apart."
+            f"each, or give --id a column that tells people apart.{crossing_remedy(reading, keys)}"
         )
 
 
@@ -257,6 +259,7 @@ def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> R
     check_design_settings(settings)
     announce("Reading the data")
     table, split = open_data(source, settings)
+    table, settings = stack_occasions(table, settings)
     reading = Reading(table, settings, np.arange(table.length), list(table.notes))
     info = ItemInfo.read(settings.item_info)
     key = Key.read(settings.key)
@@ -287,6 +290,8 @@ def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> R
     person = _people_with_several_rows(reading)
     if person is not None and settings.time:
         _refuse_repeated_occasions(reading, person)
+    name_repeated_id(reading, items)
+    person = persons_of(person, reading)
     id_column = _id_column(reading.table, settings)
     loads, factors = read_factors(items, settings.factors, info)
     texts = {**reading.table.variable_labels, **answers.edge.texts, **info.column("text")}
@@ -311,6 +316,8 @@ def read(source: Any, settings: DataSettings, keep_ungrouped: bool = False) -> R
         standing_rows=answers.standing_rows,
         item_texts={name: texts[name] for name in items if texts.get(name, name) != name},
         item_features=info.features,
+        time=_column(reading, "time"),
+        persons=person,
         notes=tuple(reading.notes),
     )
     return with_bank(responses, settings, {name: levels.ends[0] for name, levels in worth.levels.items()})

@@ -26,6 +26,8 @@ from itemlens.report.features import FeatureStory
 from itemlens.report.figures import distribution_figure, effect_figure
 from itemlens.report.item_analysis import ItemAnalysis
 from itemlens.report.item_table import ItemTable
+from itemlens.report.occasions import OccasionsNarrator
+from itemlens.report.occasions_figure import change_figures
 from itemlens.report.provenance import Provenance, methods_paragraph
 from itemlens.report.shared import Shared
 from itemlens.report.sketch import Sketch
@@ -58,6 +60,7 @@ def _environment() -> Environment:
     environment.filters |= {function.__name__: function for function in shown}
     environment.globals |= {"span": wording.span, "version": itemlens.__version__}
     environment.globals |= {"bank_narrator": BankNarrator, "drift_figure": drift_figure}
+    environment.globals |= {"occasions_narrator": OccasionsNarrator, "change_figures": change_figures}
     return environment
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import itemlens
 from itemlens import limits
+from itemlens.analysis import occasions
 from itemlens.analysis.review import Groups, MethodReview, Review
 from itemlens.data.responses import Responses
 from itemlens.errors import counted, listing
@@ -199,6 +200,8 @@ def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
         if review.adjust == "bh":
             cited.add(_BENJAMINI)
     sentences.append(_referral_rule(review))
+    if review.occasions:
+        sentences.append(occasions.DESCRIPTION)
     if review.bank:
         sentences.append(drift.DESCRIPTION)
     if checks:

@@ -23,6 +23,7 @@ from itemlens.methods.base import Feature, Method
 from itemlens.report.bank import BankNarrator
 from itemlens.report.features import FeatureStory
 from itemlens.report.item_analysis import ItemAnalysis
+from itemlens.report.occasions import OccasionsNarrator
 from itemlens.report.structure import structure_sentences
 from itemlens.report.tables import frame
 from itemlens.report.wording import Narrator, narrators_of, p_value, signed, span
@@ -78,7 +79,7 @@ def _counts(people: int, categories: Sequence[int]) -> str:
 
 
 def _size(responses: Responses) -> str:
-    return _counts(responses.people, responses.answers.categories.tolist())
+    return _counts(responses.head_count(), responses.answers.categories.tolist())
 
 
 def _flagged_rows(flagged: Sequence[Row], is_pair: bool) -> Iterator[RenderableType]:
@@ -159,17 +160,22 @@ def _section(title: str, headline: str, sentences: list[str]) -> Iterator[Render
         yield Padding(Text(sentence), (0, 0, 0, 2), expand=False)
 
 
-def _drift(review: Review) -> Iterator[RenderableType]:
+def _bank_and_occasions(review: Review) -> Iterator[RenderableType]:
     if review.bank:
         narrator = BankNarrator(review)
         yield from _section("Drift from the bank", narrator.headline(), narrator.sentences())
+    if review.occasions:
+        over_time = OccasionsNarrator(review)
+        yield from _section("Change over occasions", over_time.headline(), over_time.sentences())
 
 
 def analysis_summary(review: Review) -> RenderableType:
     data = review.data
     head = [Text(_counts(data.people, data.categories), style="bold"), *_bullets(data.notes)]
     parts = [part for narrator in narrators_of(review) for part in _variable(narrator)]
-    return Group(*head, *parts, *_drift(review), *_bullets(review.adjustment.notes if review.adjustment else ()))
+    return Group(
+        *head, *parts, *_bank_and_occasions(review), *_bullets(review.adjustment.notes if review.adjustment else ())
+    )
 
 
 def reading_table(responses: Responses) -> pl.DataFrame:
@@ -193,7 +199,7 @@ def reading_table(responses: Responses) -> pl.DataFrame:
 
 def reading_lines(responses: Responses) -> list[str]:
     """The size of the data, and then each grouping variable."""
-    return [_size(responses), *(_groups(Groups.of(grouping)) for grouping in responses.groupings)]
+    return [_size(responses), *(_groups(Groups.of(grouping, responses)) for grouping in responses.groupings)]
 
 
 def reading_summary(responses: Responses) -> RenderableType:

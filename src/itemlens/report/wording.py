@@ -117,7 +117,13 @@ class Narrator:
             return "all others"
         if label == ALL_GROUPS:
             return "all groups"
-        return label if as_number(label) is None else f"{self.variable.name} = {label}"
+        if as_number(label) is None:
+            return label
+        return f"{self.variable.name} {label}" if self._is_time else f"{self.variable.name} = {label}"
+
+    @property
+    def _is_time(self) -> bool:
+        return self.review.occasions is not None and self.review.occasions.variable == self.variable.name
 
     def favours(self, row: Row) -> str:
         """As a table's cell gives it."""
@@ -128,6 +134,8 @@ class Narrator:
     def group(self, label: str) -> str:
         if self.variable.groups.is_continuous:
             return f"the group with {label}"
+        if self._is_time and label != POOLED:
+            return f"the sample at {self.name(label)}"
         return "the rest" if label == POOLED else f"the {self.name(label)} group"
 
     @cached_property
