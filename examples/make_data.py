@@ -5,6 +5,7 @@ import polars as pl
 import pyreadstat
 
 import itemlens
+from itemlens.simulation.background import with_background
 from itemlens.simulation.programmes import banked_test, panel
 
 rng = np.random.default_rng(1)
@@ -52,4 +53,7 @@ for answers, bank, size in (("form", "bank", {"items": 20}), ("adaptive", "pool"
 trial = panel(rng, 600, 8, shifted_items=1, shift=1.5, only_treated=True)
 trial.write_csv("trial.csv")
 trial.pivot("wave", index=["id", "arm"]).write_csv("trial_wide.csv")
+
+# Two items grow harder with age, and being partnered goes with age.
+with_background(1, 2000, 10, dif=lambda people: (49 - people["age"]) / 25).write_csv("survey.csv")
 print("Wrote the manual's files into this folder. All are simulated.")

@@ -90,7 +90,7 @@ class DataSettings(Options):
         shown="NAME=ITEMS",
         section=_COLUMNS,
     )
-    covariates: tuple[str, ...] = option((), "Confounders, numeric or categorical.", shown="COLUMNS", section=_COLUMNS)
+    covariates: tuple[str, ...] = option((), "Confounders to hold equal.", shown="COLUMNS", section=_COLUMNS)
     categorical: tuple[str, ...] = option((), "Covariates whose numbers are labels.", shown="COLUMNS", section=_COLUMNS)
     ability: str | None = option(None, "A known or external ability to match on.", shown="COLUMN", section=_COLUMNS)
     keep_na: bool = option(False, "Keep NA (Namibia), and value labels such as Refused, as groups.", section=_COLUMNS)
@@ -223,6 +223,7 @@ class Settings(FlagSettings, DataSettings):
     anchor: tuple[str, ...] = option(
         (), "Items known to be fair. Default: found from the data.", shown="ITEMS", section=_ANALYSIS
     )
+    joint: bool = option(False, "Test each grouping variable with the others held equal.", section=_ANALYSIS)
     title: str = option("Item fairness review", "The report's heading.", shown="TEXT", section=_REPORT)
     cut_score: float | None = option(None, "The lowest passing total, for the effect on pass rates.", section=_REPORT)
     item_text: Any = option(None, "A table with columns item and text, for the report.", shown="FILE", section=_REPORT)

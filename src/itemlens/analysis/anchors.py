@@ -63,7 +63,7 @@ def _doubts(mask: Array, eligible: Array, scales: dict[str, Array]) -> tuple[str
 def search(finder: Method, responses: Responses, run: Run, excluded: Array) -> Anchors:
     """`excluded` items never anchor, unless too few others are left."""
     scales = scales_of(responses)
-    if rounds := finder.consensus_rounds(responses, run.store):
+    if not finder.holds_equal(responses, run) and (rounds := finder.consensus_rounds(responses, run.store)):
         last = rounds.history[-1]
         doubts = rounds.notes + _doubts(last, responses.shared, scales)
         mask = responses.comparable & last[0] & last[1:]

@@ -57,3 +57,19 @@ def choose(asked: Sequence[Method], responses: Responses) -> tuple[list[Method],
         if unused := _lacking(method, features, decides=True):
             notes.append(f"{method.name} does not use {' or '.join(unused)}.")
     return methods, notes
+
+
+def for_joint(responses: Responses, methods: list[Method], notes: list[str]) -> tuple[list[Method], list[str]]:
+    """The same choice, checked for --joint."""
+    if len(responses.groupings) < 2 and not responses.grouping.crossed:
+        raise InputError(
+            f"--joint holds the other grouping variables equal, and {responses.grouping.name} is the only one. "
+            "Add another --group or --continuous, or leave out --joint."
+        )
+    if responses.bank:
+        raise InputError("--joint calibrates the items itself, and takes no --bank. Leave out one of them.")
+    if not methods[0].adjusts:
+        able = listing((name for name, kind in REGISTRY.items() if kind.adjusts), 20)
+        raise InputError(f"{methods[0].name} cannot hold other variables equal, as --joint asks. These can: {able}.")
+    alone = [f"{method.name} does not hold the other variables equal." for method in methods if not method.adjusts]
+    return methods, [*notes, *alone]

@@ -12,6 +12,7 @@ from itemlens.analysis.distractors import OptionShares, option_shares
 from itemlens.analysis.dtf import Impact, scale_impacts
 from itemlens.analysis.follow_up import FollowUp
 from itemlens.analysis.invariance import invariance_of
+from itemlens.analysis.joint import joint_review
 from itemlens.analysis.linking import review_bank
 from itemlens.analysis.occasions import review_occasions
 from itemlens.analysis.options import Option, card_shares, options_of
@@ -117,7 +118,13 @@ def _method_review(outcome: MethodOutcome, curves: list[Curves]) -> MethodReview
             tables.setdefault("anchor_rounds", []).append(_anchor_rounds(contrast))
     return MethodReview(
         MethodFacts(
-            method.name, method.title, method.description, method.references, method.adjusts, method.sizes_by_effect
+            method.name,
+            method.title,
+            method.description,
+            method.references,
+            method.adjusts,
+            method.sizes_by_effect,
+            method.details_name,
         ),
         outcome.label,
         outcome.rows,
@@ -186,4 +193,5 @@ def describe(analysis: Analysis) -> Review:
         variables=tuple(map(_variable_review, analysis.variables)),
         bank=review_bank(analysis) if analysis.responses.bank else None,
         occasions=review_occasions(analysis) if analysis.responses.time else None,
+        joint=joint_review(analysis),
     )

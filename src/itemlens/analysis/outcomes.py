@@ -1,5 +1,6 @@
 """An analysis that has reached its decisions. It still holds the people and the fits, for `describe` or a study."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from itemlens.analysis.anchors import Anchors, describe
@@ -7,7 +8,7 @@ from itemlens.analysis.decisions import Row
 from itemlens.data.blocks import Blocks
 from itemlens.data.evidence import Evidence
 from itemlens.data.responses import Responses
-from itemlens.methods.base import Method
+from itemlens.methods.base import Method, Run
 from itemlens.models.store import Store
 from itemlens.settings import Settings
 
@@ -21,6 +22,8 @@ class Contrast:
     evidence: Evidence
     store: Store
     vouched: frozenset[str] = frozenset()
+    alone: Anchors | None = None
+    """In a joint analysis, this variable's anchors by itself. Its curves and totals hold nothing else equal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +81,6 @@ class Analysis:
     settings: Settings
     variables: tuple[VariableOutcome, ...]
     store: Store
+    run: Run
+    retest: Callable[[Method, bool], list[MethodOutcome]]
+    """A method's outcome for each variable, on the same fits: with the others held equal, or not."""

@@ -14,6 +14,7 @@ from itemlens.analysis.distractors import OptionShares
 from itemlens.analysis.dtf import Impact, impact_table
 from itemlens.analysis.follow_up import FollowUp
 from itemlens.analysis.invariance import Invariance, invariance_table
+from itemlens.analysis.joint import JointReview
 from itemlens.analysis.linking import BankReview
 from itemlens.analysis.occasions import OccasionsReview
 from itemlens.analysis.overview import Quality, ScoreDistribution
@@ -34,6 +35,7 @@ class MethodFacts:
     references: tuple[str, ...]
     adjusts: bool
     sizes_by_effect: bool
+    details_name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,7 @@ class MethodReview:
         table: Table = {key: [getattr(row, key) for row in rows] for key in ("item", "reference", "focal")}
         for name in dict.fromkeys(name for row in rows for name in row.extras):
             table[name] = [row.extras.get(name) for row in rows]
-        return {re.sub(r"\W", "_", self.method.name): table} | self.tables
+        return {self.method.details_name or re.sub(r"\W", "_", self.method.name): table} | self.tables
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,7 @@ class Review:
     """If DIF-adjusted scores were asked for."""
     bank: BankReview | None = None
     occasions: OccasionsReview | None = None
+    joint: JointReview = field(default_factory=JointReview)
 
     def __post_init__(self) -> None:
         items = set(self.data.items)
@@ -217,6 +220,7 @@ class Review:
         return [
             *self.data.notes,
             *by_variable,
+            *self.joint.notes,
             *dict.fromkeys(of_invariance),
             *(self.adjustment.notes if self.adjustment else ()),
         ]
@@ -240,3 +244,5 @@ class Review:
         for part in (self.bank, self.occasions):
             parts |= {name: [table] for name, table in part.tables().items()} if part else {}
         return {name: stacked(tables) for name, tables in parts.items()}
+        by_name = {name: stacked(tables) for name, tables in parts.items()}
+        return by_name | self.joint.tables() | (self.bank.tables() if self.bank else {})

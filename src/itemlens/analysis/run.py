@@ -2,23 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from itemlens.analysis.anchors import Anchors, search
-from itemlens.analysis.choosing import DEFAULTS, choose, parse_methods
+from itemlens.analysis.choosing import DEFAULTS, choose, for_joint, parse_methods
 from itemlens.analysis.decisions import Row, decide, fill
 from itemlens.analysis.few_clusters import allow_for_few_clusters
 from itemlens.analysis.outcomes import Analysis, Contrast, MethodOutcome, VariableOutcome
 from itemlens.analysis.recognition import with_recognised_scales
 from itemlens.analysis.screening import Screening, screen, why_not_comparable
+from itemlens.data.background import Background
 from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings
 from itemlens.data.responses import FEWEST_TO_SHOW, Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError, InputError, listing
 from itemlens.io.read import item_names
 from itemlens.methods.base import Feature, Method, Run
+from itemlens.methods.joint.held_equal import with_others_as_covariates
+from itemlens.methods.latent.method import Latent
 from itemlens.models.bank_checks import check_bank
 from itemlens.models.store import Store
 from itemlens.parallel import announce
@@ -61,13 +65,26 @@ class _Task:
     def contrast(self, method: Method, responses: Responses) -> Contrast:
         if responses.ability is not None and Feature.ABILITY not in method.supports:
             responses = self.run.store.get(Responses.without_ability, responses)
+        if self.run.background and self.run.is_joint and method.adjusts and not method.sees_background:
+            responses = self.run.store.get(with_others_as_covariates, responses, self.run.background.everyone)
         if responses.ability is None and len(responses.items) < 2:
             raise FitError("With fewer than two items that vary there is nothing to match people on. Give --ability.")
         anchors = self.anchors(method, responses)
         if not anchors.mask.any() and not anchors.by_group:
             raise FitError("No anchor item varies and was answered by both groups.")
         evidence = method.test(responses, anchors.mask, self.run)
-        return Contrast(responses, anchors, evidence, self.run.store, self.run.vouched)
+        return Contrast(
+            responses, anchors, evidence, self.run.store, self.run.vouched, self._anchors_alone(method, responses)
+        )
+
+    def _anchors_alone(self, method: Method, responses: Responses) -> Anchors | None:
+        is_joint = (self.run.is_joint or method.is_always_joint) and self.run.background is not None
+        if not (is_joint and isinstance(method, Latent)):
+            return None
+        try:
+            return replace(self, run=replace(self.run, is_joint=False)).anchors(Latent(curves=method.curves), responses)
+        except FitError:
+            return None
 
     def outcome(self, method: Method, label: str) -> MethodOutcome:
         announce(f"Running {method.name}")
@@ -176,6 +193,8 @@ def _variable(task: _Task, methods: list[Method], notes: list[str]) -> VariableO
             deciding = ran[0] if ran else task.outcome(stand_in, stand_in.name)
             outcomes = [deciding, *(outcome for outcome in outcomes if outcome is not deciding)]
             notes = [*notes, f"{deciding.label} decides, because {first.label} could not be fitted. {first.failure}"]
+            if task.run.is_joint or task.whole.covariates is not None:
+                notes.append(f"{deciding.label} holds no other variable equal.")
     return VariableOutcome(task.whole, tuple(outcomes), (*task.screening.notes, *notes), task.settings)
 
 
@@ -224,11 +243,18 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
         refuse_misread_bank(responses, asked)
     views = [responses.grouped_by(grouping) for grouping in responses.groupings]
     choices = [choose(asked, view) for view in views]
-    variables = [
-        _variable(_Task(view, screen(view), settings, given, run), *chosen)
-        for view, chosen in zip(views, choices, strict=True)
-    ]
-    return Analysis(responses, settings, tuple(variables), run.store)
+    if settings.joint:
+        choices = [for_joint(responses, *chosen) for chosen in choices]
+    tasks = [_Task(view, screen(view), settings, given, run) for view in views]
+    background = Background(responses, tuple(task.views()[-1] for task in tasks), run.vouched or None)
+    run = replace(run, background=background, is_joint=settings.joint)
+    tasks = [replace(task, run=run) for task in tasks]
+    variables = [_variable(task, *chosen) for task, chosen in zip(tasks, choices, strict=True)]
+    return Analysis(responses, settings, tuple(variables), run.store, run, partial(_retest, tasks))
+
+
+def _retest(tasks: list[_Task], method: Method, is_joint: bool) -> list[MethodOutcome]:
+    return [replace(task, run=replace(task.run, is_joint=is_joint)).outcome(method, method.name) for task in tasks]
 
 
 def check_cut_score(responses: Responses, cut: float) -> None:

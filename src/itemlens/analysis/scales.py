@@ -127,7 +127,7 @@ def scale_views(outcome: MethodOutcome, scale_items: set[str]) -> Iterator[Scale
                 outcome.method,
                 flagged=_mask(responses, flagged),
                 sizeable=_mask(responses, sizeable),
-                anchor=contrast.anchors.mask[:, kept],
+                anchor=(contrast.alone or contrast.anchors).mask[:, kept],
                 has_anchors=contrast.anchors.ending not in ("all items", "unused"),
                 anchors_given=contrast.anchors.ending == "given",
                 store=contrast.store,

@@ -111,6 +111,7 @@ def analyze(
     alpha: float | None = None,
     method: "str | Method | Sequence[str | Method] | None" = None,
     anchor: Specs = None,
+    joint: bool | None = None,
     title: str | None = None,
     cut_score: float | None = None,
     item_text: Any = None,
@@ -134,7 +135,7 @@ def analyze(
         id: Who each row is; 'site*number' crosses two columns. Outputs about people carry it.
         time: The occasion, where the same people answered several times. It is a grouping variable.
         occasion: For a wide file, an occasion and its columns, as in 'before=q*_1'; a list or a dict of them.
-        covariates: Confounders, numeric or categorical.
+        covariates: Confounders to hold equal.
         categorical: Covariates whose numbers are labels.
         ability: A known or external ability to match on.
         keep_na: Keep NA (Namibia), and value labels such as Refused, as groups.
@@ -179,6 +180,7 @@ def analyze(
         alpha: The significance level. Default: 0.05.
         method: NAME or NAME:option=value,... The first decides; the rest are checks. Default: latent, mh.
         anchor: Items known to be fair. Default: found from the data.
+        joint: Test each grouping variable with the others held equal.
         title: The report's heading. Default: Item fairness review.
         cut_score: The lowest passing total, for the effect on pass rates.
         item_text: A table with columns item and text, for the report.
@@ -311,7 +313,7 @@ def check(
         id: Who each row is; 'site*number' crosses two columns. Outputs about people carry it.
         time: The occasion, where the same people answered several times. It is a grouping variable.
         occasion: For a wide file, an occasion and its columns, as in 'before=q*_1'; a list or a dict of them.
-        covariates: Confounders, numeric or categorical.
+        covariates: Confounders to hold equal.
         categorical: Covariates whose numbers are labels.
         ability: A known or external ability to match on.
         keep_na: Keep NA (Namibia), and value labels such as Refused, as groups.

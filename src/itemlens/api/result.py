@@ -185,6 +185,22 @@ class Result:
 
         return drift_figure(self._bank_narrator().bank)
 
+    def plot_tree(self) -> "Figure":
+        """The subgroups that `tree` found. With several scales, those of the first that splits."""
+        from itemlens.report.tree import tree_stories
+
+        if not (stories := tree_stories(self._review)):
+            raise InputError("No tree was grown. Add tree to the methods.")
+        return max(stories, key=lambda story: bool(story.splits)).figure()
+
+    def plot_path(self) -> "Figure":
+        """The effects of `mnlfa` as the lasso's penalty falls. With several scales, those of the first."""
+        from itemlens.report.joint import lasso_paths, path_figure
+
+        if not (paths := lasso_paths(self._review)):
+            raise InputError("No lasso was run. Add mnlfa:penalty=lasso to the methods.")
+        return path_figure(paths[0])
+
     def plot_graph(self, intervened: bool = False, variable: str | None = None) -> "Figure":
         """The DAG of a separable analysis or, with `intervened`, its SWIG."""
         from itemlens.report.causal import stories_of

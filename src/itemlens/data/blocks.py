@@ -101,6 +101,60 @@ class SharedFactor:
     """Whether the difference is clear and sizeable. A testlet then goes to review as a whole."""
 
 
+@dataclass(frozen=True)
+class ItemDifference:
+    """At a split: its second branch less its first, at equal ability."""
+
+    item: str
+    effect: float
+    effect_scale: str
+    ci_low: float
+    ci_high: float
+    q: float
+    size: str
+
+
+@dataclass(frozen=True)
+class TreeNode:
+    node: int
+    parent: int | None
+    rule: str
+    """Who is in it, of its parent's people."""
+    people: int
+    p: float | None
+    """Of its best split, adjusted for the search."""
+    variable: str | None = None
+    """What it splits on. None for a leaf."""
+    cut: float | None = None
+    differences: tuple[ItemDifference, ...] = ()
+
+
+@dataclass(frozen=True)
+class DifTree:
+    scale: str
+    nodes: tuple[TreeNode, ...]
+    """Each before its branches."""
+
+
+@dataclass(frozen=True, eq=False)
+class PathEffect:
+    item: str
+    parameter: str
+    covariate: str
+    values: Array
+    """At each tau, for each SD of the covariate."""
+
+
+@dataclass(frozen=True, eq=False)
+class LassoPath:
+    scale: str
+    tau: Array
+    bic: Array
+    chosen: int
+    effects: tuple[PathEffect, ...]
+    """Those that are ever nonzero."""
+
+
 @dataclass(frozen=True, eq=False)
 class Blocks:
     """A field for each kind of block."""
@@ -110,6 +164,8 @@ class Blocks:
     shared_factors: tuple[SharedFactor, ...] = ()
     group_means: tuple[GroupMeans, ...] = ()
     departures: tuple[Departures, ...] = ()
+    trees: tuple[DifTree, ...] = ()
+    lasso_paths: tuple[LassoPath, ...] = ()
 
     @classmethod
     def joined(cls, parts: "Sequence[Blocks]") -> "Blocks":

@@ -31,6 +31,8 @@ class Grouping:
     """The quantity itself. Its one comparison is between one SD below its mean and one SD above."""
     pooled: bool = False
     """Each group is compared with all the others together."""
+    crossed: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For 'a*b': by each column that it crosses, the label there of each of `labels`."""
 
     def take(self, rows: Array) -> "Grouping":
         return replace(self, codes=self.codes[rows], values=None if self.values is None else self.values[rows])

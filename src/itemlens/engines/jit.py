@@ -12,7 +12,7 @@ from itemlens.parallel import notice
 class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("itemlens"):
-            notice("Compiling the tree code for this machine. It takes a few seconds, and is kept for later runs.")
+            notice("Compiling some code for this machine. It takes a few seconds, and is kept for later runs.")
 
     def on_end(self, ended: Any) -> None:
         """Nothing to say: the stage's own progress follows."""

@@ -55,6 +55,11 @@ def graded_offsets(shape: Array) -> Array:
     return _gaps(shape) @ _offset_weights(central_pivot(shape.shape[-1])).T
 
 
+def graded_offset_slopes(shape: Array) -> Array:
+    """(..., thresholds, shapes, points): the derivatives of those offsets, from (..., shapes, points)."""
+    return _offset_weights(central_pivot(shape.shape[-2]))[..., None] * _gaps(shape)[..., None, :, :]
+
+
 def graded_start(counts: Array, stretch: Array | float = 1.0) -> tuple[Array, Array]:
     """The first threshold's logit and the shapes that reproduce (..., categories) counts, stretched by a factor."""
     smoothed = np.maximum(counts, 0) + 0.25

@@ -41,13 +41,16 @@ def read_groupings(reading: Reading) -> list[Grouping]:
             groupings.append(Grouping(name, (f"lower {name}", f"higher {name}"), codes, values))
             continue
         codes, labels = reading.labels(columns[0])
+        parts = [[label] for label in labels]
         for column in columns[1:]:
             more_codes, more = reading.labels(column)
             crossed = np.where((codes < 0) | (more_codes < 0), -1, codes * len(more) + more_codes)
             present = np.unique(crossed[crossed >= 0])
             codes = np.where(crossed < 0, -1, np.searchsorted(present, crossed))
-            labels = [f"{labels[code // len(more)]} & {more[code % len(more)]}" for code in present]
-        groupings.append(Grouping(name, tuple(labels), codes))
+            parts = [[*parts[code // len(more)], more[code % len(more)]] for code in present]
+            labels = [" & ".join(own) for own in parts]
+        by_column = {column: {" & ".join(own): own[k] for own in parts} for k, column in enumerate(columns)}
+        groupings.append(Grouping(name, tuple(labels), codes, crossed=by_column if len(columns) > 1 else {}))
     return groupings
 
 
@@ -60,7 +63,8 @@ def _reordered(grouping: Grouping, order: list[int], pooled: bool = False) -> Gr
         return grouping
     lookup = np.full(len(grouping.labels) + 1, -1)
     lookup[order] = np.arange(len(order))
-    return Grouping(grouping.name, tuple(grouping.labels[k] for k in order), lookup.take(grouping.codes), pooled=pooled)
+    labels = tuple(grouping.labels[k] for k in order)
+    return Grouping(grouping.name, labels, lookup.take(grouping.codes), pooled=pooled, crossed=grouping.crossed)
 
 
 def _checked(grouping: Grouping) -> Grouping:

@@ -8,6 +8,8 @@ from itemlens.methods.forest.published import PublishedForest
 from itemlens.methods.irt.alignment import Alignment
 from itemlens.methods.irt.parameter_tests import LikelihoodRatio, Raju, Wald
 from itemlens.methods.irt.rmsd import Rmsd
+from itemlens.methods.joint.mnlfa import Mnlfa
+from itemlens.methods.joint.tree import Tree
 from itemlens.methods.latent.method import Latent
 from itemlens.methods.observed_score.delta_plot import DeltaPlot
 from itemlens.methods.observed_score.logistic import Logistic
@@ -30,6 +32,8 @@ _METHODS: tuple[type[Method], ...] = (
     Rmsd,
     Alignment,
     Rdif,
+    Mnlfa,
+    Tree,
     Forest,
     PublishedForest,
     Separable,

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from itemlens.data.background import Background
 from itemlens.data.blocks import Blocks
 from itemlens.data.evidence import ALL_GROUPS, Evidence, Findings, Table, labelled, stacked
 from itemlens.data.responses import Responses
@@ -55,6 +56,9 @@ class Run:
     adjust: str = "bh"
     vouched: frozenset[str] = frozenset()
     """The items that anchor every group, with no search: those given or, without purification, all."""
+    background: Background | None = None
+    is_joint: bool = False
+    """Whether each grouping variable is tested with the others held equal."""
 
     def seed_for(self, *names: str) -> np.random.SeedSequence:
         """A seed tied to names and not to positions, so that the order of items and groups does not matter."""
@@ -80,6 +84,11 @@ class Method(Options, ABC):
     supports: ClassVar[frozenset[Feature]]
     adjusts: ClassVar[bool] = False
     """Whether its effects hold the covariates equal too."""
+    sees_background: ClassVar[bool] = False
+    """Whether it reads the other grouping variables from the `Run`. Under --joint, the rest get them as covariates."""
+    is_always_joint: ClassVar[bool] = False
+    details_name: ClassVar[str | None] = None
+    """Of the table of its rows' further columns. Default: its own name."""
     models_direction: ClassVar[bool] = False
     """Whether an item that runs against the rest can be an anchor. In a total score it cannot."""
     recognises_scales: ClassVar[bool] = False
@@ -116,6 +125,10 @@ class Method(Options, ABC):
     def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
         """The model behind this method's item curves, with the items of the (comparisons, items) mask `free` free."""
         return store.converged_fit(responses, FLEXIBLE, free)
+
+    def holds_equal(self, responses: Responses, run: Run) -> bool:
+        """Whether, here, it holds other variables equal."""
+        return self.adjusts and (self.is_always_joint or run.is_joint or responses.covariates is not None)
 
     def consensus_rounds(self, responses: Responses, store: Store) -> ConsensusRounds | None:
         """None where anchors are sought for each comparison with the reference."""

@@ -26,6 +26,7 @@ from itemlens.report.features import FeatureStory
 from itemlens.report.figures import distribution_figure, effect_figure
 from itemlens.report.item_analysis import ItemAnalysis
 from itemlens.report.item_table import ItemTable
+from itemlens.report.joint import JointStory, lasso_paths, path_figure, path_sentence
 from itemlens.report.occasions import OccasionsNarrator
 from itemlens.report.occasions_figure import change_figures
 from itemlens.report.provenance import Provenance, methods_paragraph
@@ -33,6 +34,7 @@ from itemlens.report.shared import Shared
 from itemlens.report.sketch import Sketch
 from itemlens.report.style import Plot, svg
 from itemlens.report.summary import Passing, Summary, pass_rates
+from itemlens.report.tree import tree_stories
 from itemlens.report.wording import Narrator, narrators_of
 
 _MOST_COMPARISONS_IN_FULL = 3
@@ -206,6 +208,9 @@ def report_page(review: Review, provenance: Provenance, keep: Callable[[Plot, st
         feature_story=FeatureStory,
         item_analysis=ItemAnalysis,
         follow_up_figures=follow_up_figures,
+        joint=JointStory(review),
+        lasso_paths=[(path, path_sentence(path), path_figure) for path in lasso_paths(review)],
+        trees=tree_stories(review),
         views=views,
         inconclusive=INCONCLUSIVE,
         fewest_shown=FEWEST_IN_A_POINT,

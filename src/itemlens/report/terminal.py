@@ -14,6 +14,7 @@ from rich.text import Text
 
 from itemlens.analysis.decisions import NOT_TESTABLE, REVIEW, Row
 from itemlens.analysis.fitting import Calibration
+from itemlens.analysis.joint import JointReview
 from itemlens.analysis.review import Groups, Review
 from itemlens.analysis.screening import screening_notes
 from itemlens.data.responses import Responses
@@ -169,10 +170,31 @@ def _bank_and_occasions(review: Review) -> Iterator[RenderableType]:
         yield from _section("Change over occasions", over_time.headline(), over_time.sentences())
 
 
+def _together(review: Review) -> Iterator[RenderableType]:
+    """What the variables show together."""
+    has_blocks = any(
+        own.blocks.trees or own.blocks.lasso_paths for variable in review.variables for own in variable.methods
+    )
+    if not has_blocks and review.joint == JointReview():
+        return
+    from itemlens.report.joint import JointStory, lasso_paths, path_sentence  # these load matplotlib
+    from itemlens.report.tree import tree_stories
+
+    joint = JointStory(review)
+    if review.joint.pairs:
+        yield Text(f"\n{joint.headline()}", style="bold")
+        yield from _bullets([*joint.sentences()[:_MOST_REASONS], joint.basis()])
+    yield from _bullets([*joint.interaction_sentences(), *review.joint.notes, *map(path_sentence, lasso_paths(review))])
+    for story in tree_stories(review):
+        yield Text(f"\n{story.headline()}", style="bold")
+        yield from _bullets(story.sentences())
+
+
 def analysis_summary(review: Review) -> RenderableType:
     data = review.data
     head = [Text(_counts(data.people, data.categories), style="bold"), *_bullets(data.notes)]
     parts = [part for narrator in narrators_of(review) for part in _variable(narrator)]
+    parts += _together(review)
     return Group(
         *head, *parts, *_bank_and_occasions(review), *_bullets(review.adjustment.notes if review.adjustment else ())
     )

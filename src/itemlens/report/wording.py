@@ -94,6 +94,8 @@ class Narrator:
 
     @property
     def at_equal(self) -> str:
+        if self.variable.deciding.method.adjusts and self.review.joint.decides:
+            return f"at equal {self.measure} and background"
         if self.variable.deciding.method.adjusts and self.review.data.covariates:
             return f"at equal {self.measure} and covariates"
         return f"at equal {self.measure}"

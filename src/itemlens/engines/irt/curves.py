@@ -59,7 +59,7 @@ class Curves:
     terms: Array
     """(items, own parameters, points)"""
 
-    def _arguments(self, parameters: Array) -> Array:
+    def arguments(self, parameters: Array) -> Array:
         """(..., items, arguments, points) from (..., all item parameters)."""
         own = parameters[..., self.kind.parameters]
         selector = self.kind.argument == np.arange(len(self.kind.of_argument))[:, None]
@@ -70,7 +70,7 @@ class Curves:
 
     def respond(self, parameters: Array) -> Response:
         """Laid out as (..., items, categories, points)."""
-        return self._link(self._arguments(parameters))
+        return self._link(self.arguments(parameters))
 
     def summed_scores(self, response: Response, counts: Array) -> Array:
         """(..., items, own parameters, points): the sum over categories of counts x the derivative of log_p."""
@@ -97,7 +97,7 @@ class Curves:
         if len(self.kind.of_argument) == 1:  # the logistic curve's is people x P (1 - P)
             by_point = counts.sum(axis=-2) * np.exp(response.log_p.sum(axis=-2))
             return self._through_terms(by_point[..., None, None, :])
-        arguments = self._arguments(parameters)
+        arguments = self.arguments(parameters)
         rows = []
         for nudge in _NUDGE * np.eye(arguments.shape[-2])[..., None]:
             below = _over_categories(self._link(arguments - nudge), counts)

@@ -92,7 +92,7 @@ def maximise(
         elif solve is None or (solver is None and _is_due(step, is_small)):
             solve = expanded_em_solver(point, active)
         gradient = point.gradient[active]
-        direction = _accelerate(gradient, history, solve)
+        direction = accelerate(gradient, history, solve)
         promise = float(gradient @ direction)
         # EM's step can understate what is left to gain, so one small promise is not yet convergence.
         small_promises = small_promises + 1 if promise < tolerance else 0
@@ -134,7 +134,7 @@ def _line_search(point: EStep, active: Array, direction: Array, promise: float) 
     return None
 
 
-def _accelerate(gradient: Array, history: History, solve: Solver) -> Array:
+def accelerate(gradient: Array, history: History, solve: Solver) -> Array:
     """The two-loop recursion of limited-memory BFGS, with `solve` as its first inverse Hessian."""
     direction = gradient.copy()
     shares = []

@@ -39,8 +39,6 @@ def _notes(fitted: FittedModel, wanted: ModelSpec) -> tuple[str, ...]:
         notes.append("The fuller model did not converge or contradicted the raw answers, so a simpler one is used.")
     if shared := [title_of(nuisance, responses.items) for nuisance in fitted.spec.nuisances]:
         notes.append(f"The answers share something besides ability, and the model allows for it: {'; '.join(shared)}.")
-    if responses.covariates is not None:
-        notes.append("The covariates predict ability here. To adjust each item for them, use --method separable.")
     return tuple(notes)
 
 
@@ -56,7 +54,7 @@ def pairwise_evidence(store: Store, effects: Effects, anchor: Array, structure: 
         differing = differing_testlets(differences, anchor[comparison])
         refer_as_wholes(findings, differences, differing, responses.items)
         if responses.grouping.sizes[[0, comparison + 1]].min() >= Method.fewest_people:
-            factors += shared_factors(fitted, comparison, differences | habits[comparison], differing)
+            factors += shared_factors(fitted.responses, comparison, differences | habits[comparison], differing)
     return Evidence(
         comparisons,
         tables={"structure": structure_table(factors)},

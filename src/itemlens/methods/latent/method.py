@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from itemlens.engines.arrays import Array
 from itemlens.errors import listing
 from itemlens.methods.bank.on_bank import LatentOnBank
 from itemlens.methods.base import ConsensusRounds, Feature, Method, Run
+from itemlens.methods.joint.held_equal import background_of, held_equal
 from itemlens.methods.latent.anchor_rule import proposed_anchors
 from itemlens.methods.latent.consensus_search import ConsensusSearch, find_consensus
 from itemlens.methods.latent.data_check import sound_model
@@ -56,7 +57,7 @@ class Latent(Method):
         "ability distributions are penalised splines that shrink to the two-parameter or graded model (Samejima, "
         "1969). Any testlets and habits of answering entered as nuisance factors of a two-tier model (Cai, 2010)."
     )
-    references = (
+    references: ClassVar[tuple[str, ...]] = (
         "Cai, L. (2010). A two-tier full-information item factor analysis model with applications. Psychometrika, 75, "
         "581-612.",
         "Glas, C. A. W. (1998). Detection of differential item functioning using Lagrange multiplier tests. "
@@ -65,6 +66,8 @@ class Latent(Method):
         "Monograph, 17.",
     )
     supports = frozenset(Feature) - {Feature.ABILITY}
+    adjusts = True
+    sees_background = True
     models_direction = True
     recognises_scales = True
     reports_invariance = True
@@ -82,6 +85,10 @@ class Latent(Method):
         if self.curves == "flexible" and len(responses.factors) <= _MOST_FLEXIBLE_TARGETS:
             return store.get(find_structure, store, responses, replace(FLEXIBLE, consensus=consensus))
         return Structure(replace(_PLAIN, nuisances=given_testlets(responses), consensus=consensus))
+
+    def model_spec(self, responses: Responses, store: Store) -> ModelSpec:
+        spec = self._structure(responses, store, consensus=responses.grouping.comparisons > 1).spec
+        return replace(spec, consensus=False)
 
     def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
         return store.get(sound_model, store, responses, self._structure(responses, store).spec, free)
@@ -108,6 +115,8 @@ class Latent(Method):
 
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         store = run.store
+        if self.holds_equal(responses, run):
+            return store.get(held_equal, store, responses, background_of(responses, run, run.is_joint), self)
         scales = scales_of(responses)
         if _are_tested_apart(responses, scales):
             return self._by_scale(responses, scales, anchor, run)

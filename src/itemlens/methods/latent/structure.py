@@ -4,6 +4,7 @@ import numpy as np
 
 from itemlens.data.blocks import SharedFactor
 from itemlens.data.evidence import Findings, Table
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import divide
 from itemlens.engines.inference import z_test
 from itemlens.errors import listing
@@ -104,9 +105,8 @@ def refer_as_wholes(
 
 
 def shared_factors(
-    fitted: FittedModel, comparison: int, differences: dict[Nuisance, Difference], differing: list[Nuisance]
+    responses: Responses, comparison: int, differences: dict[Nuisance, Difference], differing: list[Nuisance]
 ) -> list[SharedFactor]:
-    responses = fitted.responses
     factors = []
     for nuisance, difference in differences.items():
         unit = _UNITS[nuisance.kind]

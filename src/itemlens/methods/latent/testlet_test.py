@@ -49,7 +49,7 @@ def _sparse_account(shifts: Array, covariance: Array, common: Array | None) -> t
     return _PRICE * len(shifts), kept
 
 
-def _common_shift(shifts: Estimate, signs: Array) -> Estimate:
+def common_shift(shifts: Estimate, signs: Array) -> Estimate:
     """By generalised least squares."""
     design_effect = np.trace(np.linalg.solve(shifts.covariance, shifts.sampling_covariance)) / len(signs)
     covariance = design_effect * shifts.covariance + TUNING.tolerated_logits**2 * np.eye(len(signs))
@@ -83,7 +83,7 @@ def testlet_differences(
     for (nuisance, places), estimate in zip(members.items(), effects.joint_estimates(comparison, targets), strict=True):
         shifts = estimate.mapped(uniform_rows(estimate.covariance, len(places)))
         differences[nuisance] = Difference.of(
-            _common_shift(shifts, np.array(nuisance.signs)[places]), responses.design_df
+            common_shift(shifts, np.array(nuisance.signs)[places]), responses.design_df
         )
     return differences
 

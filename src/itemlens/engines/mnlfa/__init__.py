@@ -1,0 +1,1 @@
+"""Moderated nonlinear factor analysis: an item response model whose likelihood is by person."""

@@ -1,0 +1,1 @@
+"""The search for the cut at which the items of a node differ most."""

@@ -1,0 +1,1 @@
+"""Methods that take several background variables at once."""
