@@ -132,6 +132,18 @@ def test_it_takes_uploads_and_never_paths(app, client, tmp_path):
     assert "SECRET" in submitted(client, form, files={"item_text": ("escaped.csv", private.read_bytes())}).text
 
 
+def test_a_second_file_or_another_layout_gives_other_columns(client):
+    data = small().data.with_row_index("id")
+    form = uploaded(client, data.drop("group").write_csv().encode())
+    people = {"people": ("people.csv", data.select("id", "group").write_csv().encode())}
+    joined = submitted(client, form, people, id="id", group="")
+    assert "The file now has other columns" in joined.text
+    assert 'name="group" value="group" checked' in joined.text
+    assert "1 of 8 items needs review" in submitted(client, form, id="id").text
+    long = uploaded(client, data.unpivot(index=["id", "group"]).write_csv().encode())
+    assert "1 of 8 items needs review" in submitted(client, long, items="value", long="id,variable,value").text
+
+
 def test_a_failed_run_leaves_the_app_usable(client):
     assert 'id="problem"' in uploaded(client, b"\x00\x01 not a table", "broken.sav").text
     form = uploaded(client)

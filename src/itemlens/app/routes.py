@@ -107,6 +107,8 @@ class Site:
         return self.store.runs[request.path_params["id"]]
 
     async def _begin(self, dataset: Dataset, title: str, step: Callable[..., str], *arguments: Any) -> Response:
+        if dataset.job and dataset.is_busy and dataset.job.title == title:  # as after a double click
+            return _redirect(f"{dataset.url}/wait")
         if dataset.is_busy:
             raise HTTPException(HTTPStatus.CONFLICT, f"{dataset.file} is being worked on. Wait for that, or cancel it.")
         steps = Steps(self.workers, dataset, Job(title))

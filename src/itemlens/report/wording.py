@@ -138,6 +138,8 @@ class Narrator:
             return f"the group with {label}"
         if self._is_time and label != POOLED:
             return f"the sample at {self.name(label)}"
+        if self.variable.name.casefold() == "group" and as_number(label) is not None:
+            return f"group {label}"  # and not "the group = 2 group"
         return "the rest" if label == POOLED else f"the {self.name(label)} group"
 
     @cached_property
