@@ -154,12 +154,14 @@ def _variable_review(variable: VariableOutcome) -> VariableReview:
         views = (view for scale in scales for view in scale_views(check, set(scale.items)))
         methods.append(_method_review(check, [curves for view in views for curves in _curves(view, leading)]))
     distribution = score_distribution(responses)
+    unfitted = [scale.invariance for scale in scales if scale.invariance and not scale.invariance.models]
+    notes = (*variable.notes, *dict.fromkeys(note for invariance in unfitted for note in invariance.notes))
     return VariableReview(
         Groups.of(responses.grouping, responses),
         tuple(methods),
         tuple(scales),
         distribution,
-        tuple(variable.notes),
+        notes,
         FollowUp.of(variable, options),
     )
 

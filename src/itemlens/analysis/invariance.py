@@ -85,12 +85,18 @@ class Invariance:
 
 def _departing(outcome: MethodOutcome, responses: Responses) -> Array:
     """(groups, items): what the method flagged or left out of its anchors."""
-    has_anchors = any(row.anchor for row in outcome.rows)
+    has_anchors = any(contrast.anchors.ending != "unused" for contrast in outcome.contrasts)
+    departures = outcome.blocks.departures
     cells = {
-        (row.focal, row.item)
-        for row in outcome.pairwise
-        if row.flagged or (has_anchors and row.testable and not row.anchor)
+        (block.groups[group], block.items[item])
+        for block in departures
+        for group, item in np.argwhere(block.flagged | (has_anchors & np.isfinite(block.effect) & ~block.anchor))
     }
+    if not departures:
+        rows = outcome.pairwise
+        cells = {
+            (row.focal, row.item) for row in rows if row.flagged or (has_anchors and row.testable and not row.anchor)
+        }
     return np.array([[(group, item) in cells for item in responses.items] for group in responses.grouping.labels])
 
 

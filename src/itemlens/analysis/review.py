@@ -210,18 +210,10 @@ class Review:
     @property
     def notes(self) -> list[str]:
         by_variable = [f"{variable.name}: {note}" for variable in self.variables for note in variable.notes]
-        of_invariance = [
-            f"{variable.name}: {note}"
-            for variable in self.variables
-            for scale in variable.scales
-            if scale.invariance and not scale.invariance.models
-            for note in scale.invariance.notes
-        ]
         return [
             *self.data.notes,
             *by_variable,
             *self.joint.notes,
-            *dict.fromkeys(of_invariance),
             *(self.adjustment.notes if self.adjustment else ()),
         ]
 

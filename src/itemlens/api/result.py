@@ -26,6 +26,7 @@ from itemlens.io.verdicts import read_verdicts
 from itemlens.output import AnyPath
 from itemlens.parallel import notice
 from itemlens.report.bank import BankNarrator
+from itemlens.report.groups import DepartureMap, Ranking
 from itemlens.report.provenance import Provenance
 from itemlens.report.tables import csv_files, items_table, table_files
 from itemlens.report.wording import Narrator, narrators_of
@@ -154,15 +155,30 @@ class Result:
         return figures.item_figure(outcome.curves_of(name), narrator, titled=True)
 
     def plot_overview(self, variable: str | None = None, method: str | None = None) -> "Figure":
-        """Every item's effect and interval; with three or more groups or mixed scales, the item-by-group map."""
-        from itemlens.report import views
+        """Every item's effect and interval; with three or more groups, the map of departures from the consensus."""
+        from itemlens.report import group_figures, views
 
         narrator, outcome = self._chosen(variable, method)
+        if departures := DepartureMap.of(narrator, outcome):
+            return next(group_figures.map_figures(departures, views.MOST_ITEMS_DRAWN))
         panels = {(row.focal, row.effect_scale) for row in outcome.pairwise if row.effect is not None}
         if not panels:
             raise InputError(f"{outcome.label} could test no item, so there is nothing to plot. See the table's notes.")
         draw = views.interval_figures if len(panels) == 1 else views.map_figures
         return next(draw(outcome, narrator, views.MOST_ITEMS_DRAWN))
+
+    def plot_means(self, variable: str | None = None, method: str | None = None, scale: str | None = None) -> "Figure":
+        """The means of three or more groups, with intervals, ranks, and the means with DIF ignored.
+
+        By default, of the first variable that has them and of its first scale.
+        """
+        from itemlens.report.group_figures import means_figure
+
+        for chosen in self._variables(variable):
+            if rankings := Ranking.all_of(*self._chosen(chosen.name, method)):
+                names = Names([ranking.block.scale for ranking in rankings], "the result", "scale")
+                return means_figure(rankings[0 if scale is None else names.position(scale, "scale")])
+        raise InputError("There are no group means. They need three or more groups, and latent, alignment or rmsd.")
 
     def plot_importance(self, variable: str | None = None, method: str | None = None) -> "Figure":
         """A forest's importances with their limits. With three or more groups, those of the forest of all groups."""

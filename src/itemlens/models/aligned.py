@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.sparse.csgraph import connected_components
 
 from itemlens.data.responses import Responses
@@ -130,6 +131,13 @@ class Aligned:
     epsilon: float
 
     @cached_property
+    def known(self) -> Array:
+        """`estimated`, with a row for every label."""
+        known = np.zeros(self.responses.answered.shape, bool)
+        known[self.groups] = self.estimated
+        return known
+
+    @cached_property
     def _slope_at(self) -> Array:
         return np.flatnonzero(self.items.role == Role.SLOPE)
 
@@ -219,26 +227,35 @@ class Aligned:
         aligned[:, self._slope_at] /= self.sds[:, None]
         return aligned
 
+    @cached_property
+    def _linking(self) -> Array:
+        return block_diag(self._of_slopes.linking_covariance, self._of_intercepts.linking_covariance)
+
     def _errors_from(self, root: Matrix) -> _Errors:
-        halves = (self._of_slopes, self._of_intercepts)
-        of_t = root @ np.vstack([half.influence for half in halves]).T
-        linking = dense(sparse.block_diag([half.linking_covariance for half in halves]))
-        return _Errors(root, root.T @ of_t, of_t.T @ of_t + linking)
+        of_t = root @ np.vstack([self._of_slopes.influence, self._of_intercepts.influence]).T
+        return _Errors(root, root.T @ of_t, of_t.T @ of_t + self._linking)
 
     @cached_property
     def _errors(self) -> list[_Errors]:
         """For independent people, and then under any design."""
         return [self._errors_from(root) for root in (self.root, self.design_root) if root is not None]
 
-    @cached_property
-    def moment_covariance(self) -> Array:
-        """Of the means and then the SDs, with the linking error."""
+    def _of_moments(self, of_t: Array) -> Array:
         zeros = np.zeros((len(self.groups),) * 2)
         jacobian = np.block([[np.diag(self.means), np.diag(self.sds)], [np.diag(self.sds), zeros]])
-        return jacobian @ self._errors[-1].of_t @ jacobian.T
+        return jacobian @ of_t @ jacobian.T
+
+    @property
+    def moment_covariance(self) -> Array:
+        """Of the means and then the SDs, with the linking error."""
+        return self._of_moments(self._errors[-1].of_t)
+
+    @property
+    def moment_linking_covariance(self) -> Array:
+        return self._of_moments(self._linking)
 
     def item_estimate(self, item: int) -> Estimate:
-        """An item's aligned parameters in (group, parameter) order."""
+        """An item's aligned parameters in (label, parameter) order; zero for a label that is left out."""
         groups = len(self.groups)
         own = np.arange(self.items.first[item], self.items.first[item + 1])
         columns = (self.items.size * np.arange(groups)[:, None] + own).ravel()
@@ -260,7 +277,8 @@ class Aligned:
             joint = np.block([[dense(root.T @ root), crossed], [crossed.T, errors.of_t]])
             covariances.append(jacobian @ joint @ jacobian.T)
         design = None if self.design_root is None else covariances[1]
-        return Estimate(self.parameters[:, own].ravel(), covariances[0], design)
+        by_label = np.kron(np.eye(len(self.known))[:, self.groups], np.eye(len(own)))
+        return Estimate(self.parameters[:, own].ravel(), covariances[0], design).mapped(by_label)
 
     def as_model(self, store: Store) -> FittedModel:
         """One model of all labels in which every item is free. What has no estimate is the others' average."""

@@ -17,7 +17,7 @@ from itemlens.analysis.review import MethodReview, Review, VariableReview
 from itemlens.data.blocks import EffectCurve, Importance
 from itemlens.errors import counted, listing
 from itemlens.parallel import announce
-from itemlens.report import follow_up_figures, views, wording
+from itemlens.report import follow_up_figures, group_figures, groups, views, wording
 from itemlens.report.bank import BankNarrator
 from itemlens.report.bank_figure import drift_figure
 from itemlens.report.cards import Cards
@@ -112,7 +112,10 @@ class Section:
         return rows
 
     def maps(self) -> Iterator[Plot]:
-        return iter(()) if self.is_pair else views.map_figures(self.variable.deciding, self.narrator)
+        """Against the reference, where the page has no map of departures from a consensus."""
+        if self.is_pair or groups.DepartureMap.of(self.narrator):
+            return iter(())
+        return views.map_figures(self.variable.deciding, self.narrator)
 
     def intervals(self) -> Iterator[Plot]:
         return views.interval_figures(self.variable.deciding, self.narrator) if self.is_few else iter(())
@@ -211,6 +214,8 @@ def report_page(review: Review, provenance: Provenance, keep: Callable[[Plot, st
         joint=JointStory(review),
         lasso_paths=[(path, path_sentence(path), path_figure) for path in lasso_paths(review)],
         trees=tree_stories(review),
+        groups=groups,
+        group_figures=group_figures,
         views=views,
         inconclusive=INCONCLUSIVE,
         fewest_shown=FEWEST_IN_A_POINT,

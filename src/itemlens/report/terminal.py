@@ -23,6 +23,7 @@ from itemlens.methods import REGISTRY, parse_method
 from itemlens.methods.base import Feature, Method
 from itemlens.report.bank import BankNarrator
 from itemlens.report.features import FeatureStory
+from itemlens.report.groups import DepartureMap, Ranking, invariance_sentences
 from itemlens.report.item_analysis import ItemAnalysis
 from itemlens.report.occasions import OccasionsNarrator
 from itemlens.report.structure import structure_sentences
@@ -119,6 +120,33 @@ def _scales(narrator: Narrator) -> Iterator[RenderableType]:
             yield Padding(sentences, (0, 0, 0, 2), expand=False) if narrator.has_scales else sentences
 
 
+def _means(ranking: Ranking) -> Iterator[RenderableType]:
+    rows = [
+        (row.group, signed(row.mean), span(row.low, row.high), row.ranks, signed(row.ignoring_dif))
+        for row in ranking.rows
+    ]
+    if len(rows) > _MOST_ROWS:
+        ends = _MOST_ROWS // 2
+        rows[ends:-ends] = [(f"{len(rows) - 2 * ends} more", "", "", "", "")]
+    yield Text(" ".join(ranking.sentences()))
+    yield Padding(grid(["group", "mean", "95% interval", "rank", "DIF ignored"], rows), (1, 0, 1, 2), expand=False)
+
+
+def _many_groups(narrator: Narrator) -> Iterator[RenderableType]:
+    if departures := DepartureMap.of(narrator):
+        yield Text(" ".join([departures.headline(), *departures.sentences()]))
+    for ranking in Ranking.all_of(narrator):
+        yield from _means(ranking)
+
+
+def _invariance(narrator: Narrator) -> Iterator[RenderableType]:
+    """Of three or more groups. For two, the rows above say as much."""
+    for scale in narrator.variable.scales:
+        if scale.invariance and scale.invariance.models and len(scale.invariance.groups) > 2:
+            sentences = " ".join(invariance_sentences(scale.invariance, narrator.review.alpha))
+            yield Text(f"{scale.name}: {sentences}" if narrator.has_scales else sentences)
+
+
 def _follow_up(narrator: Narrator) -> Iterator[RenderableType]:
     analysis = ItemAnalysis(narrator)
     yield from map(Text, FeatureStory(narrator).findings()[:_MOST_SENTENCES])
@@ -130,6 +158,7 @@ def _variable(narrator: Narrator) -> Iterator[RenderableType]:
     variable = narrator.variable
     deciding, *checks = variable.methods
     yield Text(f"\n{_groups(variable.groups)}", style="bold")
+    yield from _many_groups(narrator)
     yield Text.assemble((narrator.headline(), "bold"), " ", narrator.remainder())
     review = variable.to_review
     alone = [row for row in review if not row.referred_with][:_MOST_SENTENCES]
@@ -139,6 +168,7 @@ def _variable(narrator: Narrator) -> Iterator[RenderableType]:
     if flagged := [*review, *(row for row in deciding.pairwise if row.flagged and row.decision != REVIEW)]:
         yield from _flagged_rows(flagged, is_pair=len({row.focal for row in deciding.pairwise}) == 1)
     yield from _scales(narrator)
+    yield from _invariance(narrator)
     yield from _follow_up(narrator)
     yield Text(f"Decided by {deciding.label}. Anchors: {deciding.anchor_summary}.")
     for check in checks:

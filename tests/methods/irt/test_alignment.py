@@ -75,7 +75,34 @@ def test_a_group_that_nothing_links_is_named_and_left_out():
     )
     result = analyzed(FOUR, data, **ALIGNMENT)
     assert groups_of(result)["group"].to_list() == ["focal1", "reference"]
-    assert any("focal2 is not aligned" in note for note in result.notes)
+    assert any("focal2 is not aligned: no chain" in note for note in result.notes)
+
+
+def test_the_reference_group_can_depart():
+    item = FOUR.truth.filter(~pl.col("unfair"))["item"][0]
+    is_hindered = (pl.col("group") == "reference") & (pl.int_range(pl.len()) % 3 == 0)
+    data = FOUR.data.with_columns(pl.when(is_hindered).then(0).otherwise(item).alias(item))
+    first, second = (analyzed(FOUR, data, reference=label, **ALIGNMENT).tables for label in ("reference", "focal3"))
+    departing = first["departures"].filter(pl.col("size") != "negligible", item=item)
+    assert departing["group"].to_list() == ["reference"]
+    assert departing["effect"][0] < 0
+    close(first["groups"]["mean"].sum(), 0, 1e-9)
+    for name, order, columns in (
+        ("groups", ["group"], ["mean", "se"]),
+        ("departures", ["item", "group"], ["effect", "p"]),
+    ):
+        close(first[name].sort(order)[columns], second[name].sort(order)[columns], 1e-3)
+
+
+def test_a_chain_of_items_links_groups_that_share_none():
+    sample = simulated(people=6000, items=16, groups=3, gap=0.8)
+    items = sample.settings["items"]
+    data = sample.data.with_columns(
+        pl.when(pl.col("group") != "focal2").then(pl.col(items[:8])).name.keep(),
+        pl.when(pl.col("group") != "reference").then(pl.col(items[8:])).name.keep(),
+    )
+    means = analyzed(sample, data, **ALIGNMENT).tables["groups"].sort("group")
+    assert (np.abs(means["mean"].to_numpy() - [0, -0.4, 0.4]) < 3 * means["se"].to_numpy()).all()
 
 
 def test_an_unknown_fixed_group_is_refused():

@@ -1,6 +1,6 @@
 """Alignment: each group is fitted alone, and the groups' scales are chosen to leave few parameters unequal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -12,12 +12,17 @@ from itemlens.engines.arrays import Array
 from itemlens.engines.inference import quadratic_test
 from itemlens.engines.irt.information.one_step import Estimate
 from itemlens.methods.base import Feature, Method, Run
-from itemlens.methods.latent.item_test import with_combined_test
+from itemlens.methods.irt.aligned_groups import AlignedDepartures, aligned_means, by_group, precisions_of, shift_row
+from itemlens.methods.latent.departures import departures_of
+from itemlens.methods.latent.evidence import with_group_blocks
+from itemlens.methods.latent.item_test import item_findings, with_combined_test
 from itemlens.models.aligned import ML, Aligned, align
 from itemlens.models.booklets import model_notes
-from itemlens.models.effects import Effects, uniform_rows
+from itemlens.models.consensus import Consensus, PairEffects
+from itemlens.models.effects import Effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.parameters import readable, readable_jacobians
+from itemlens.models.spec import PLAIN
 from itemlens.models.store import Store
 from itemlens.options import option
 
@@ -51,58 +56,73 @@ class Alignment(Method):
     def fit_model(self, responses: Responses, free: Array, store: Store) -> FittedModel:
         return store.converged_fit(responses, ML, free)
 
+    def _aligned(self, responses: Responses, store: Store) -> tuple[Aligned, AlignedDepartures]:
+        # Against a pooled reference, the fixed group is mostly one of the others.
+        fixed = None if responses.grouping.labels[0] == POOLED else self.fixed
+        return store.get(_aligned, store, responses, fixed, self.epsilon)
+
+    def consensus_effects(self, responses: Responses, vouched: frozenset[str], store: Store) -> Effects | None:
+        """From one model of all groups, in which those that agree on an item share its curve."""
+        if responses.grouping.comparisons == 1:
+            return None
+        apart = self._aligned(responses, store)[1]
+        fitted = store.converged_fit(responses, replace(PLAIN, consensus=True), apart.comparable & ~apart.agreeing)
+        return PairEffects.against(store.get(Consensus, fitted))
+
     def test(self, responses: Responses, anchor: Array, run: Run) -> Evidence:
         labels = responses.grouping.labels
-        # Against a pooled reference, the fixed group is mostly one of the others.
-        is_pooled = labels[0] == POOLED
-        aligned = align(run.store, responses, None if is_pooled else self.fixed, self.epsilon)
-        estimates = [aligned.item_estimate(item) for item in range(len(responses.items))]
-        known = np.zeros((len(labels), len(responses.items)), bool)
-        known[aligned.groups] = aligned.estimated
-        differences = [_against_reference(aligned, own, known[:, item]) for item, own in enumerate(estimates)]
-        effects = Effects(aligned.as_model(run.store), differences)
+        aligned, apart = self._aligned(responses, run.store)
+        estimates = apart.estimates
+        known = aligned.known
+        effects = Effects(apart.fitted, [*map(_against_reference, estimates, known.T)])
         reasons = {group: f"{labels[group]} is not aligned: {why}." for group, why in aligned.left_out.items()}
 
-        comparisons = []
-        for focal in range(1, len(labels)):
-            findings = with_combined_test(effects.findings(focal - 1))
+        comparisons = item_findings(effects)
+        for focal, findings in enumerate(comparisons, 1):
             reason = reasons.get(0) or reasons.get(focal) or _NO_ESTIMATE
             findings.withdraw(~(known[0] & known[focal]) | np.isnan(findings.p), reason)
-            comparisons.append(findings)
-        return Evidence(
-            tuple(comparisons),
-            _omnibus(aligned, estimates) if len(comparisons) > 1 else None,
+        evidence = Evidence(
+            comparisons,
             tables={"aligned_groups": _group_table(aligned), "aligned_parameters": _item_table(aligned, estimates)},
             notes=(*model_notes(responses), *reasons.values()),
         )
+        if len(labels) == 2:
+            return evidence
+
+        cells = item_findings(apart)
+        for findings, comparable in zip(cells, apart.comparable, strict=True):
+            findings.p[~comparable] = findings.effect[~comparable] = np.nan
+        departures = departures_of(responses, cells, apart.agreeing, run.adjust, run.alpha)
+        means = aligned_means(aligned, run.store.fit(responses, PLAIN))
+        return with_group_blocks(evidence, _omnibus(apart), departures, (means,), responses)
 
 
-def _against_reference(aligned: Aligned, estimate: Estimate, known: Array) -> Estimate:
+def _aligned(
+    store: Store, responses: Responses, fixed: str | None, epsilon: float
+) -> tuple[Aligned, AlignedDepartures]:
+    aligned = align(store, responses, fixed, epsilon)
+    fitted = aligned.as_model(store)
+    estimates = [aligned.item_estimate(item) for item in range(len(responses.items))]
+    return aligned, AlignedDepartures(fitted, estimates, Consensus(fitted), aligned.known)
+
+
+def _against_reference(estimate: Estimate, known: Array) -> Estimate:
     """Each focal group's parameters less the reference group's; zero, with no variance, where either is not `known`."""
     contrasts = np.eye(len(known))[1:] - np.eye(len(known))[0]
     contrasts *= (known[1:] & known[0])[:, None]
-    size = len(estimate.values) // len(aligned.groups)
-    return estimate.mapped(np.kron(contrasts[:, aligned.groups], np.eye(size)))
+    return estimate.mapped(np.kron(contrasts, np.eye(len(estimate.values) // len(known))))
 
 
-def _by_group(covariance: Array, groups: int) -> Array:
-    """(groups, parameters, parameters): the blocks on the diagonal of one item's covariance."""
-    size = len(covariance) // groups
-    return np.einsum("gigj->gij", covariance.reshape(groups, size, groups, size))
-
-
-def _omnibus(aligned: Aligned, estimates: list[Estimate]) -> Findings:
-    """That an item has one curve in all groups. Their shifts are one mix of its parameters, so no group is special."""
-    findings = Findings.blank(len(estimates))
-    groups = len(aligned.groups)
-    for item, (estimate, known) in enumerate(zip(estimates, aligned.estimated.T, strict=True)):
+def _omnibus(apart: AlignedDepartures) -> Findings:
+    """That an item has one curve in all groups."""
+    findings = Findings.blank(len(apart.estimates))
+    for item, (estimate, known) in enumerate(zip(apart.estimates, apart.known.T, strict=True)):
         if known.sum() < 2:
             continue
-        contrasts = np.diff(np.eye(groups)[known], axis=0)
-        precision = np.linalg.pinv(_by_group(estimate.covariance, groups)[known], hermitian=True).sum(axis=0)
-        shift = uniform_rows(np.linalg.pinv(precision, hermitian=True))
+        contrasts = np.diff(np.eye(len(known))[known], axis=0)
+        shift = shift_row(precisions_of(estimate, known))
         for test, rows in ((findings.uniform, shift), (findings.overall, np.eye(shift.shape[1]))):
-            found = quadratic_test(*estimate.mapped(np.kron(contrasts, rows)), aligned.responses.design_df)
+            found = quadratic_test(*estimate.mapped(np.kron(contrasts, rows)), apart.responses.design_df)
             test.statistic[item], test.df[item], test.p[item] = found
     findings = with_combined_test(findings)
     findings.withdraw(np.isnan(findings.p), _NO_ESTIMATE)
@@ -126,11 +146,10 @@ def _group_table(aligned: Aligned) -> Table:
 def _item_table(aligned: Aligned, estimates: list[Estimate]) -> Table:
     responses = aligned.responses
     items = aligned.items
-    groups = len(aligned.groups)
-    by_item = [_by_group(own.sampling_covariance, groups) for own in estimates]
+    by_item = [by_group(own.sampling_covariance, len(responses.grouping.labels)) for own in estimates]
     tables = []
     for row, group in enumerate(aligned.groups):
-        covariance = sparse.block_diag([blocks[row] for blocks in by_item], format="csr")
+        covariance = sparse.block_diag([blocks[group] for blocks in by_item], format="csr")
         jacobians = readable_jacobians(items, aligned.parameters[row], responses.factors)
         kept = aligned.estimated[row]
         table: Table = {"item": list(compress(responses.items, kept))}

@@ -4,15 +4,23 @@ import numpy as np
 
 from itemlens.data.evidence import SIZES, Findings, Table
 from itemlens.data.group_blocks import Departures
+from itemlens.data.responses import Responses
+from itemlens.engines.arrays import Array
 from itemlens.engines.inference import adjust_p_values
-from itemlens.models.consensus import FEWEST_TO_VOTE, DepartureEffects
+from itemlens.models.consensus import FEWEST_TO_VOTE
 
 
-def departures_of(effects: DepartureEffects, findings: tuple[Findings, ...], adjust: str, alpha: float) -> Departures:
-    """All the cells of a scale are one family of tests."""
-    responses = effects.responses
+def shown_cells(responses: Responses) -> Array:
+    """(groups, items) true where this group and another have enough answers."""
     has_enough = responses.shared & (responses.answered * responses.effective_shares[:, None] >= FEWEST_TO_VOTE - 1e-6)
-    is_shown = has_enough & (has_enough.sum(axis=0) > 1)
+    return has_enough & (has_enough.sum(axis=0) > 1)
+
+
+def departures_of(
+    responses: Responses, findings: tuple[Findings, ...], anchor: Array, adjust: str, alpha: float
+) -> Departures:
+    """All the cells of a scale are one family of tests."""
+    is_shown = shown_cells(responses)
     effect, unsigned, se, p = (
         np.where(is_shown, [getattr(own, name) for own in findings], np.nan)
         for name in ("effect", "unsigned", "se", "p")
@@ -35,12 +43,12 @@ def departures_of(effects: DepartureEffects, findings: tuple[Findings, ...], adj
         q=q,
         size=size,
         flagged=q < alpha,
-        anchor=responses.shared & ~effects.fit.free,
+        anchor=anchor,
     )
 
 
 def departures_table(departures: Departures) -> Table:
-    item, group = np.nonzero(np.isfinite(departures.p).T)
+    item, group = np.nonzero(np.isfinite(departures.effect).T)
     table: Table = {
         "item": np.array(departures.items)[item],
         "group": np.array(departures.groups)[group],

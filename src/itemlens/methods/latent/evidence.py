@@ -6,8 +6,9 @@ from itertools import compress
 import numpy as np
 
 from itemlens.data.blocks import Blocks
-from itemlens.data.evidence import SIZES, Evidence, stacked
-from itemlens.data.group_blocks import GroupMeans
+from itemlens.data.evidence import SIZES, Evidence, Findings, stacked
+from itemlens.data.group_blocks import Departures, GroupMeans
+from itemlens.data.responses import Responses
 from itemlens.engines.arrays import Array
 from itemlens.errors import FitError, listing
 from itemlens.methods.base import Method
@@ -84,25 +85,31 @@ def consensus_evidence(
         if not pairs.is_linked(comparison):
             findings.withdraw(slice(None), "No chain of anchor items links the two groups.")
 
-    departures = departures_of(found.effects, found.findings, adjust, alpha)
+    anchor = fitted.responses.shared & ~fitted.fit.free
+    departures = departures_of(fitted.responses, found.findings, anchor, adjust, alpha)
     omnibus = with_combined_test(consensus.omnibus())
-    is_sized = np.isfinite(departures.p).any(axis=0)
-    omnibus.size[is_sized] = np.array(SIZES)[departures.size.max(axis=0)][is_sized].tolist()
 
-    notes = _linking_notes(found) + evidence.notes
-    means: tuple[GroupMeans, ...] = ()
+    means, reason = means_or_reason(found)
+    notes = _linking_notes(found) + evidence.notes + reason
+    return with_group_blocks(replace(evidence, notes=notes), omnibus, departures, means, fitted.responses)
+
+
+def means_or_reason(found: ConsensusSearch) -> tuple[tuple[GroupMeans, ...], tuple[str, ...]]:
     try:
-        means = group_means(found)
+        return group_means(found), ()
     except FitError as error:
-        notes += (f"The groups' means are not given. {error}",)
+        return (), (f"The groups' means are not given. {error}",)
+
+
+def with_group_blocks(
+    evidence: Evidence, omnibus: Findings, departures: Departures, means: tuple[GroupMeans, ...], responses: Responses
+) -> Evidence:
+    """Across groups, an item is as large as its largest departure."""
+    is_sized = np.isfinite(departures.effect).any(axis=0)
+    omnibus.size[is_sized] = np.array(SIZES)[departures.size.max(axis=0)][is_sized].tolist()
     tables = {
-        "groups": stacked([means_table(own, fitted.responses.grouping.sizes) for own in means]),
+        "groups": stacked([means_table(own, responses.grouping.sizes) for own in means]),
         "departures": departures_table(departures),
     }
-    return replace(
-        evidence,
-        omnibus=omnibus,
-        tables=evidence.tables | tables,
-        notes=notes,
-        blocks=replace(evidence.blocks, group_means=means, departures=(departures,)),
-    )
+    blocks = replace(evidence.blocks, group_means=means, departures=(departures,))
+    return replace(evidence, omnibus=omnibus, tables=evidence.tables | tables, blocks=blocks)

@@ -32,7 +32,7 @@ def ranked_groups(effects: DepartureEffects) -> Array:
     return (linked_set == np.bincount(linked_set, sizes).argmax()) & (sizes >= FEWEST_TO_VOTE)
 
 
-def _standardised(fitted: FittedModel, target: int, groups: Array) -> tuple[Array, Array, float]:
+def standardised_moments(fitted: FittedModel, target: int, groups: Array) -> tuple[Array, Array, float]:
     """Some groups' means and SDs, and S."""
     means, covariances = fitted.fit.moments()
     variances = covariances[groups, target, target]
@@ -68,7 +68,7 @@ def _linking(effects: DepartureEffects, is_searched: bool, target: int, groups: 
     return Linking(correction * is_searched, variance)
 
 
-def _rank_range(means: Array, covariance: Array) -> tuple[Array, Array]:
+def rank_range(means: Array, covariance: Array) -> tuple[Array, Array]:
     """One more than the groups that are clearly higher, to all but those that are clearly lower. Bonferroni's bound
     over a group's comparisons makes each range a 95% interval."""
     variances = np.diag(covariance)
@@ -90,7 +90,7 @@ def group_means(found: ConsensusSearch) -> tuple[GroupMeans, ...]:
     centring = np.eye(groups.sum()) - 1 / groups.sum()
     blocks = []
     for target, scale in enumerate(fitted.responses.factors):
-        means, sds, unit = _standardised(fitted, target, groups)
+        means, sds, unit = standardised_moments(fitted, target, groups)
         correction, variance = _linking(effects, found.is_searched, target, groups)
         own_part = centring[0, 0]  # of a distance from the other groups, that which is a distance from all
         means += own_part * centring @ correction / unit
@@ -102,8 +102,8 @@ def group_means(found: ConsensusSearch) -> tuple[GroupMeans, ...]:
             np.sqrt(np.diag(covariance)),
             np.sqrt(np.diag(linking)),
             sds,
-            *_rank_range(means, covariance),
-            _standardised(ignoring_dif, target, groups)[0],
+            *rank_range(means, covariance),
+            standardised_moments(ignoring_dif, target, groups)[0],
         )
         blocks.append(GroupMeans(scale, fitted.responses.grouping.labels, *columns))
     return tuple(blocks)
