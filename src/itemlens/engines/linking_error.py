@@ -25,7 +25,7 @@ _GROSS_SPREAD = 0.25
 _SHARES = np.array([0.005, 0.05, 0.15, 0.3])
 _UPWARD = np.array([0.0, 0.5, 1.0])
 """The share of a group's gross cells that favour it."""
-_ERRORS = np.linspace(-7, 7, 43)
+_ERRORS = np.linspace(-7, 7, 25)
 """In standard errors of the place."""
 
 

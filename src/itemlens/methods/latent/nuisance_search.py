@@ -83,8 +83,8 @@ def find_structure(store: Store, responses: Responses, spec: ModelSpec) -> Struc
     signs = directions(responses)
     found = list(candidates(best, signs))
     tried = {nuisance.label for nuisance in spec.nuisances}
-    first = [nuisance for own in _worth_fitting(found, tried, responses.people) for nuisance in own.nuisances]
-    testlets = tuple(nuisance for nuisance in first if nuisance.kind == "testlet")
+    first = _worth_fitting(found, tried, responses.people)
+    testlets = next((own.nuisances for own in first if own.nuisances[0].kind == "testlet"), ())
     if not first or not _groups_differ(store, best, testlets):
         return Structure(spec, testlets)
     for _ in range(TUNING.most_nuisance_steps):

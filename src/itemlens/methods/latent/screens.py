@@ -20,6 +20,7 @@ from itemlens.tuning import TUNING
 _FEWEST_EACH_WAY = 3
 """With fewer items worded one way, a group's habit of agreeing cannot be told from DIF in one of them."""
 _FEWEST_FOR_A_HABIT = 4
+_ABOUT_HALF = 0.4
 _MOST_ONSETS = 25
 _CARELESS_SHARES = np.array([0.005, 0.02, 0.06])
 _CHANCES = np.array([0.25, 0.5])
@@ -88,6 +89,15 @@ def _testlets(correlations: _Correlations, clusters: list[Cluster]) -> Candidate
     nuisances = [Nuisance("testlet", own, tuple(correlations.signs[list(own)].tolist())) for own in clusters]
     strengths = np.sqrt(np.maximum(sizes, 0.1 * max(sizes.max(), 1e-6)))
     return Candidate(tuple(nuisances), correlations.chi_square(members * strengths))
+
+
+def _as_two_parts(clusters: list[Cluster], items: int) -> list[Cluster]:
+    """Beside a testlet of about half the test, the common factor leans to the other half, and hides that half's own
+    factor in all but its weakest items. So clusters found there may be the tip of a testlet that holds it all."""
+    largest = max(clusters, key=len)
+    rest = tuple(sorted(set(range(items)) - set(largest)))
+    is_plausible = len(clusters) > 1 and len(largest) >= _ABOUT_HALF * items and rest not in clusters
+    return sorted([largest, rest]) if is_plausible else []
 
 
 def _wording(responses: Responses, correlations: _Correlations, has_clusters: bool) -> Iterator[Candidate]:
@@ -165,7 +175,9 @@ def candidates(fitted: FittedModel, signs: Array) -> Iterator[Candidate]:
     responses = fitted.responses
     correlations = _Correlations.of(residuals_of(fitted.fit), signs)
     if clusters := _clusters(fitted, correlations):
-        yield _testlets(correlations, clusters)
+        yield (as_found := _testlets(correlations, clusters))
+        if not fitted.fit.model.items.testlets and (parts := _as_two_parts(clusters, len(responses.items))):
+            yield as_found._replace(nuisances=_testlets(correlations, parts).nuisances)
     if len(responses.factors) == 1 and len(responses.items) >= _FEWEST_FOR_A_HABIT:
         yield from _wording(responses, correlations, bool(clusters))
         yield from _extremes(fitted, signs)
