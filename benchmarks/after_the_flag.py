@@ -167,6 +167,6 @@ def million(items):
 
 
 if __name__ == "__main__":
-    tasks = {features: 300, distractors: 40, chances: 150, gap: 30, million: 60}
+    tasks = {features: 300, distractors: 48, chances: 150, gap: 30, million: 60}
     task = next(task for task in tasks if task.__name__ == sys.argv[1])
     task(int(sys.argv[2]) if len(sys.argv) > 2 else tasks[task])

@@ -276,6 +276,7 @@ class RescoreSettings(Options):
     key: Any = option(None, "Where the analysis's key is now.", shown="FILE")
     item_info: Any = option(None, "Where its table about items is now.", shown="FILE")
     people: Any = option(None, "Where its table about people is now.", shown="FILE")
+    bank: Any = option(None, "Where its bank is now.", shown="FILE")
     jobs: int | None = jobs_option()
 
 

@@ -230,3 +230,54 @@ def test_where_every_item_differs_the_analysis_stands_without_adjusted_scores():
     result = itemlens.analyze(data, "item*", "group", ability="noise", method="logistic", scores=True)
     assert result.scores().select("ability", "adjusted").null_count().row(0) == (0, 2000)
     assert "No adjusted score can be given" in result.notes[-1]
+
+
+def test_an_item_that_drifted_from_its_bank_can_be_removed():
+    items = exam()[0].select("^item.*$")
+    result = itemlens.analyze(items, bank=itemlens.fit(items).parameters, cut_score=10, scores=True)
+    assert result.scores()["adjusted"].equals(result.scores()["ability"])
+    rescored = result.rescore({"item01": "remove"})
+    assert rescored.scores["total_after"].to_list() == items.drop("item01").sum_horizontal().to_list()
+    assert rescored.changes["people"].to_list() == [3000]
+    with pytest.raises(itemlens.InputError, match="no groups were compared"):
+        result.rescore({"item01": "split"})
+
+
+def test_scores_over_time_are_free_of_response_shift_in_a_stacked_and_a_wide_file():
+    rng = np.random.default_rng(1)
+    ability = rng.normal(size=(1500, 1))
+    shift = np.where(np.arange(12) < 3, 1.2, 0)
+    names = [f"q{number}" for number in range(12)]
+    pre, post = (
+        pl.DataFrame((rng.logistic(size=(1500, 12)) < 1.5 * ability + own).astype(int), names, orient="row")
+        for own in (np.linspace(-1, 1, 12), np.linspace(-1, 1, 12) + shift)
+    )
+    who = pl.int_range(pl.len())
+    stacked = pl.concat([own.with_columns(who=who, wave=wave) for wave, own in enumerate((pre, post))])
+    scores = itemlens.analyze(stacked, "q*", id="who", time="wave").scores()
+    change = (scores.select("ability", "adjusted")[1500:] - scores.select("ability", "adjusted")[:1500]).mean()
+    assert change["ability"].item() > 0.12
+    assert abs(change["adjusted"].item()) < 0.05  # three standard errors
+
+    wide = pre.rename(lambda name: f"{name}_pre").hstack(post.rename(lambda name: f"{name}_post"))
+    wide = pd.DataFrame(wide.to_dict(as_series=False), index=np.arange(1500) + 7)
+    side_by_side = itemlens.analyze(wide, occasion={"pre": "*_pre", "post": "*_post"}).scores()
+    assert side_by_side.index.equals(wide.index)
+    close(side_by_side["adjusted_post"], scores["adjusted"][1500:], atol=1e-3)
+    close(side_by_side["ability_pre_se"], scores["ability_se"][:1500], atol=1e-3)
+
+
+def test_joint_scores_split_an_item_only_by_the_variable_that_carries_its_dif():
+    rng = np.random.default_rng(1)
+    ability, age = rng.normal(size=(2, 2500))
+    logits = 1.4 * ability[:, None] + np.linspace(-1, 1, 12) + np.outer(age, np.arange(12) < 2) * 0.9
+    data = pl.DataFrame(
+        (rng.logistic(size=logits.shape) < logits).astype(int), [f"q{k}" for k in range(12)], orient="row"
+    )
+    data = data.with_columns(age=age, partnered=age + rng.normal(size=2500) > 0)
+    twin = data.head(1).with_columns(~pl.col("partnered"))
+    scores = itemlens.analyze(pl.concat([data, twin]), "q*", "partnered", continuous="age", joint=True).scores()
+    close(scores["adjusted"][0], scores["adjusted"][-1], atol=1e-9)
+    before, after = (np.polyfit(age, scores[name][:-1].to_numpy() - ability, 1)[0] for name in ("ability", "adjusted"))
+    assert before > 0.06
+    assert abs(after) < 0.03  # three standard errors

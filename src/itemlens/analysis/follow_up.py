@@ -17,9 +17,9 @@ from itemlens.engines.inference import adjust_p_values
 Tested = TypeVar("Tested", FeatureEffect, Bundle, Option)
 
 
-def table_of(rows: Sequence[Any]) -> Table:
-    """From one or more rows of a dataclass."""
-    return {field.name: [getattr(row, field.name) for row in rows] for field in fields(rows[0])}
+def table_of(rows: Sequence[Any], kind: type) -> Table:
+    """From rows of a dataclass."""
+    return {field.name: [getattr(row, field.name) for row in rows] for field in fields(kind)}
 
 
 def _with_q(rows: Sequence[Tested], adjust: str) -> tuple[Tested, ...]:
@@ -53,4 +53,4 @@ class FollowUp:
         )
 
     def tables(self) -> dict[str, Table]:
-        return {name: table_of(rows) for name, rows in vars(self).items() if rows}
+        return {name: table_of(rows, type(rows[0])) for name, rows in vars(self).items() if rows}

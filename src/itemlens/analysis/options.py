@@ -175,7 +175,7 @@ class _Table:
     def _key_shares(self, comparison: int) -> Array:
         """(2, items), over the abilities that both groups have."""
         fitted = self.effects.fitted
-        chances = fitted.probabilities(self.effects.parameters[[0, comparison + 1]], fitted.fit.nodes)
+        chances = fitted.probabilities(self.effects.both_parameters(comparison), fitted.fit.nodes)
         return chances[:, self.responses.answers.first_cell[1:] - 1] @ self.effects.overlap(comparison)
 
     def _compared(self, options: Sequence[_Wrong], label: int) -> list[Option]:
@@ -247,7 +247,7 @@ def options_of(view: ScaleView) -> list[Option]:
     choices = view.responses.choices
     if choices is None or not _keyed_items(view.responses):
         return []
-    table = _Table(Effects.of(model_of(view)), choices)
+    table = _Table(view.effects or Effects.of(model_of(view)), choices)
     return [row for comparison in range(view.responses.grouping.comparisons) for row in table.rows(comparison)]
 
 

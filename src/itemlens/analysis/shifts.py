@@ -55,7 +55,7 @@ class Shifts:
 
         parameters = model.varying[entries]
         item_of = model.items.item_of[parameters]
-        midway = effects.parameters[[0, comparison + 1]].mean(axis=0)
+        midway = effects.both_parameters(comparison).mean(axis=0)
         derivatives = fitted.expected_scores(midway, fitted.fit.nodes)[1][parameters]
         points = responses.point * exposure_of(responses)[item_of] * (derivatives @ effects.focal_weights(comparison))
         slopes = responses.loads * effects.slopes(comparison)[:, None]

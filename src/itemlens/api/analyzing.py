@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from itemlens.analysis.choosing import parse_methods
 from itemlens.analysis.describing import describe
-from itemlens.analysis.rescoring.plan import Plan
 from itemlens.analysis.run import analyse
 from itemlens.analysis.screening import screening_notes
 from itemlens.api.common import is_pandas, plain_text, working
@@ -202,7 +201,7 @@ def analyze(
         people_scores = None
         if chosen.scores:
             everyone = with_ungrouped(responses, data, replace(chosen, method=()), source)
-            people_scores, adjustment = adjusted(everyone, review, Plan.found(review))
+            people_scores, adjustment = adjusted(everyone, chosen, review)
             review = replace(review, adjustment=adjustment)
     contents = Contents(Provenance.of("analyze", source, chosen), review)
     run = record("analyze", source, chosen, review.notes)

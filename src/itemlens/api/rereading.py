@@ -71,7 +71,8 @@ def _read_everyone(data: Any, settings: DataSettings, source: Source) -> tuple[R
         everyone = with_polars(read, data, settings, True)
     except InputError:
         return None
-    analysed = everyone.take(np.any([grouping.codes >= 0 for grouping in everyone.groupings], axis=0))
+    known = [grouping.codes >= 0 for grouping in everyone.groupings]
+    analysed = everyone.take(np.any(known, axis=0)) if known else everyone
     if analysed is not everyone:
         analysed = replace(analysed, answers=analysed.answers.compacted())
     now = Source.of(None, analysed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from itemlens.io.table import same_value
 from itemlens.io.verdicts import Verdict
 from itemlens.output import AnyPath
 from itemlens.report.tables import csv_files
+from itemlens.settings import DataSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -101,22 +102,40 @@ def _identifiers(responses: Responses) -> Any:
     return responses.rows + 1 if responses.ids is None else responses.ids
 
 
-def adjusted(responses: Responses, review: Review, plan: Plan) -> tuple[Table, Adjustment]:
+def _side_by_side(table: Table, occasions: Sequence[str]) -> Table:
+    """A wide file is read as one block of rows for each occasion. This puts it back, with columns for each."""
+    blocks = {name: np.split(column, len(occasions)) for name, column in table.items()}
+    ids = blocks.pop("id")
+    is_scored_by_group = np.any(blocks.pop("scored_by_group"), axis=0)
+    wide: Table = {"id": reduce(lambda known, more: np.where(np.equal(known, np.array(None)), more, known), ids)}
+    for name, columns in blocks.items():
+        stem = name.removesuffix("_se")
+        wide |= {
+            f"{stem}_{own}{name.removeprefix(stem)}": column for own, column in zip(occasions, columns, strict=True)
+        }
+    return wide | {"scored_by_group": is_scored_by_group}
+
+
+def adjusted(responses: Responses, settings: DataSettings, review: Review) -> tuple[Table, Adjustment]:
     """A row for each row of the input, which is blank where nobody could be scored."""
-    table, adjustment = adjust_scores(with_scales_of(review, responses), plan)
+    table, adjustment = adjust_scores(with_scales_of(review, responses), Plan.found(review))
     person = responses.person_of_row()
     ids = np.arange(len(person)) + 1 if responses.ids is None else np.append(responses.ids, [None])[person]
-    return {"id": ids} | table, adjustment
+    table = {"id": ids} | table
+    occasions = list(dict.fromkeys(entry.partition("=")[0].strip() for entry in settings.occasion))
+    return _side_by_side(table, occasions) if occasions else table, adjustment
 
 
 def _named_references(responses: Responses, references: Sequence[str]) -> frozenset[str]:
-    """The variables whose reference is so labelled, or was given as LABEL or COLUMN=LABEL."""
+    """The variables whose reference is so labelled, or was given as LABEL or COLUMN=LABEL, or is an occasion."""
     names = {same_value(part) for entry in (*references, "reference") for part in (entry, entry.partition("=")[0])}
     is_only_one = len(responses.groupings) == 1 and bool(references)  # it may have been given by its code
     return frozenset(
         grouping.name
         for grouping in responses.groupings
-        if is_only_one or names & {same_value(grouping.name), same_value(grouping.labels[0])}
+        if is_only_one
+        or grouping.name == responses.time
+        or names & {same_value(grouping.name), same_value(grouping.labels[0])}
     )
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 import itemlens
 from itemlens.analysis.rescoring.changes import Adjustment
-from itemlens.analysis.rescoring.plan import Plan
 from itemlens.analysis.review import MethodReview, Review, VariableReview
 from itemlens.api.common import as_frame, indexed, is_pandas, plain_text, save_folder, working, write_page
 from itemlens.api.rereading import Inputs, locate, read_again
@@ -232,14 +231,14 @@ class Result:
             decisions: A file or frame with the columns item, variable and decision (keep, revise, remove or split),
                 or a dict of decisions by item.
             data: The data that were analysed, if they have moved, or were a frame and this result was loaded.
-            **settings: The other flags of `itemlens rescore`: id, cut_score and jobs; and key, item_info or people,
-                for a table that has moved.
+            **settings: The other flags of `itemlens rescore`: id, cut_score and jobs; and key, item_info, people or
+                bank, for a table that has moved.
         """
         chosen = RescoreSettings.from_mapping(settings, "rescore")
         review = self._review
         source = self._contents.provenance.source
         cut = review.cut_score if chosen.cut_score is None else chosen.cut_score
-        names = [variable.name for variable in self._variables(None)]
+        names = list(dict.fromkeys(row.variable for row in review.rows))
         run = {
             "package_version": itemlens.__version__,
             "command": "itemlens rescore FOLDER --decisions applied.csv"
@@ -259,8 +258,10 @@ class Result:
             return self._inputs.scores, review.adjustment
         chosen = RescoreSettings.from_mapping(settings, "scores")
         with working(chosen.jobs, self._progress):
-            responses, _ = read_again(self._contents.provenance.source, self._inputs, self.run, data, vars(chosen))
-            table, adjustment = adjusted(responses, review, Plan.found(review))
+            responses, reading = read_again(
+                self._contents.provenance.source, self._inputs, self.run, data, vars(chosen)
+            )
+            table, adjustment = adjusted(responses, reading, review)
             for note in adjustment.notes:
                 notice(note)
         return table, adjustment

@@ -79,7 +79,7 @@ def changes_of(
 ) -> list[Change]:
     """Means and rates follow any sampling weights. Counts and quantiles are of the people in the file."""
     changes = []
-    for grouping in whole.groupings:
+    for grouping in whole.groupings or [Grouping("people", ("all",), np.zeros(whole.people, np.int8))]:
         for label, rows in _members(grouping):
             weights = whole.weights[rows] + 1e-300
             for factor in whole.factors:

@@ -73,9 +73,9 @@ class Summary:
 
     def tables(self) -> dict[str, Table]:
         return {
-            "changes": table_of(self.changes),
+            "changes": table_of(self.changes, Change),
             "conversion": self.conversion_table(),
-            "remaining": table_of(self.remaining),
+            "remaining": table_of(self.remaining, Remaining),
         }
 
 
@@ -86,8 +86,8 @@ def whole_if_possible(values: Array) -> Array:
 def with_scales_of(review: Review, responses: Responses) -> Responses:
     """With the scales that the analysis recognised, and without what only its tests needed."""
     responses = replace(responses, covariates=None, choices=None)
-    scales = review.variables[0].scales
-    if len(responses.factors) > 1 or len(scales) == 1:
+    scales = review.variables[0].scales if review.variables else ()
+    if len(responses.factors) > 1 or len(scales) < 2:
         return responses
     loads = np.column_stack([np.isin(responses.items, scale.items) for scale in scales])
     return replace(responses, loads=loads, factors=tuple(scale.name for scale in scales))
@@ -134,6 +134,8 @@ def _remaining(whole: Responses, review: Review, plan: Plan) -> Iterator[Remaini
 
 
 def split_notes(whole: Responses, plan: Plan) -> list[str]:
+    if plan.splits and not whole.groupings:
+        raise InputError(f"{plan.splits[0].item} cannot be split, since no groups were compared. Keep or remove it.")
     notes = [SPLITTING] if plan.splits else []
     for grouping in whole.groupings:
         if not any(split.variable == grouping.name for split in plan.splits):
@@ -158,6 +160,8 @@ def score_twice(whole: Responses, plan: Plan) -> tuple[Scoring, Scoring, list[st
     if len(plan.removed) == len(whole.items):
         raise InputError(f"Every item is removed ({listing(whole.items)}), so there is nothing to score. Keep some.")
     notes = split_notes(whole, plan)
+    if whole.bank:
+        notes.append("Abilities are calibrated on these people alone. For the bank's scale, use `itemlens fit --bank`.")
     announce("Scoring people")
     before = Scoring.of(whole, Plan())
     after = Scoring.of(whole, plan) if plan.removed or plan.splits else before

@@ -40,6 +40,8 @@ class Plan:
     @classmethod
     def found(cls, review: Review) -> "Plan":
         """Split the items under review, and those with smaller DIF that were no anchors: small DIF adds up."""
+        if not review.variables:
+            return cls()
         splits = []
         for variable in review.variables:
             pairs = [row for row in variable.deciding.pairwise if row.flagged and not row.too_few]
