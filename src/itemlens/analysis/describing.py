@@ -154,8 +154,13 @@ def _variable_review(variable: VariableOutcome) -> VariableReview:
         views = (view for scale in scales for view in scale_views(check, set(scale.items)))
         methods.append(_method_review(check, [curves for view in views for curves in _curves(view, leading)]))
     distribution = score_distribution(responses)
-    unfitted = [scale.invariance for scale in scales if scale.invariance and not scale.invariance.models]
-    notes = (*variable.notes, *dict.fromkeys(note for invariance in unfitted for note in invariance.notes))
+    unfitted = [
+        f"{scale.name}: {note}" if len(scales) > 1 else note
+        for scale in scales
+        if scale.invariance and not scale.invariance.models
+        for note in scale.invariance.notes
+    ]
+    notes = (*variable.notes, *unfitted)
     return VariableReview(
         Groups.of(responses.grouping, responses),
         tuple(methods),

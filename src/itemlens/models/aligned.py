@@ -96,6 +96,7 @@ class _Half(NamedTuple):
     """The alignment of slopes, or of intercepts."""
 
     t: Array
+    drift: float
     influence: Array
     """(groups, groups, item parameters): the derivative of t in the groups' own estimates."""
     linking_covariance: Array
@@ -173,7 +174,7 @@ class Aligned:
             shared = own @ (precision * multiples) / (precision @ multiples**2)
             variances[group] = ((own - shared[:, None] * multiples) ** 2).sum(axis=0)
         influence, linking = problem.sensitivity(t, variances, item_of)
-        return _Half(t, influence.reshape(groups, -1) @ to_x, linking)
+        return _Half(t, problem.drift(t), influence.reshape(groups, -1) @ to_x, linking)
 
     @cached_property
     def _is_slope(self) -> Array:
@@ -218,6 +219,23 @@ class Aligned:
     @cached_property
     def means(self) -> Array:
         return self._of_intercepts.t * self.sds
+
+    @property
+    def drift(self) -> float:
+        """In SDs: how far the other groups have been drawn from the fixed one, together."""
+        return abs(self._of_intercepts.drift)
+
+    @property
+    def is_adrift(self) -> bool:
+        """By more than the standard error of the fixed group's mean."""
+        return self.drift > self.responses.grouping.sizes[self.groups[self.fixed]] ** -0.5
+
+    def with_a_central_group_fixed(self) -> "Aligned":
+        """The one nearest to the origin that the other groups have drifted to, if it holds them better."""
+        distance = np.abs(self.means)
+        distance[self.fixed] = np.inf
+        central = replace(self, fixed=int(distance.argmin()))
+        return central if central.drift < self.drift else self
 
     @cached_property
     def parameters(self) -> Array:
@@ -356,7 +374,7 @@ def align(store: Store, responses: Responses, fixed_label: str | None, epsilon: 
         component = connected_components(cells @ cells.T, directed=False)[1]
         is_linked = component == component[aligned.fixed]
         if is_linked.all():
-            return aligned
+            return aligned.with_a_central_group_fixed() if fixed_label is None and aligned.is_adrift else aligned
         if is_linked.sum() < 2:
             raise FitError(f"No other group shares an item of finite slope with {labels[groups[fixed]]}.")
         left_out |= dict.fromkeys(aligned.groups[~is_linked].tolist(), "no chain of items links it to the others")

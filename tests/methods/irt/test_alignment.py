@@ -105,6 +105,16 @@ def test_a_chain_of_items_links_groups_that_share_none():
     assert (np.abs(means["mean"].to_numpy() - [0, -0.4, 0.4]) < 3 * means["se"].to_numpy()).all()
 
 
+def test_many_groups_do_not_drift_from_a_fixed_group_at_one_end():
+    sample = simulated(people=9000, items=15, groups=30, gap=2.0, focal_share=0.95)
+    result = analyzed(sample, **ALIGNMENT)
+    reference = result.tables["groups"].row(0, named=True)
+    assert abs(reference["mean"] - 1.0) < 3 * reference["se"]
+    assert not result.tables["departures"].filter("flagged", group="reference").height
+    insisted = analyzed(sample, method="alignment:fixed=reference", invariance="never")
+    assert any("biases its mean" in note for note in insisted.notes)
+
+
 def test_an_unknown_fixed_group_is_refused():
     with pytest.raises(itemlens.InputError, match=r'fixed is "focl1".*Did you mean "focal1"'):
         analyzed(FOUR, method="alignment:fixed=focl1")

@@ -28,6 +28,7 @@ _MOST_STEPS = 1000
 _FURTHER_STARTS = 8
 _MOST_WORK_FOR_STARTS = 2e7
 """(Groups x columns)^2. Beyond it, so many terms are summed that the loss is smooth."""
+_MOVES = np.linspace(-2, 2, 401)
 _QUANTILES = ndtri((np.arange(16) + 0.5) / 16)
 _CHI_SQUARE_MEDIAN = 0.4549
 _CLEAR_ERRORS = 2.0
@@ -111,6 +112,18 @@ class Problem:
             starts += sorted(by_column.T, key=self.loss)[:_FURTHER_STARTS]
         minima = [self._descend(start, self.epsilon, _ROUGH / 10) for start in starts]
         return self._descend(min(minima, key=self.loss), self.epsilon, _EXACT)
+
+    def drift(self, t: Array) -> float:
+        """How far the fixed group's t would move if it alone were let go.
+
+        Intercepts differ least at an origin among the people, so all other groups are drawn that way together, and
+        only the fixed group's own pairs hold them back. The more groups there are, the less it can.
+        """
+        apart = self.aligned(t)[self.fixed] - self.aligned(t)
+        weights = self._pair_weights[self.fixed]
+        multiples = self.multiples[self.fixed]
+        losses = [(weights * ((apart - move * multiples) ** 2 + self.epsilon) ** 0.25).sum() for move in _MOVES]
+        return float(_MOVES[np.argmin(losses)])
 
     def _expected_curvatures(self, u: Array, variances: Array) -> Array:
         """E f''(true difference + noise), by Stein's lemma: E[Z f'(true difference + SD x Z)] / SD.

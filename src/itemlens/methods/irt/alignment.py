@@ -46,7 +46,9 @@ class Alignment(Method):
     models_direction = True
     reports_invariance = True
 
-    fixed: str | None = option(None, "The group whose mean is 0 and whose SD is 1. Default: the largest.")
+    fixed: str | None = option(
+        None, "The group whose mean is 0 and whose SD is 1. Default: the largest, or a central one."
+    )
     epsilon: float = option(0.01, "The constant that smooths the loss at zero.", 1e-4, 1)
 
     @property
@@ -84,7 +86,7 @@ class Alignment(Method):
         evidence = Evidence(
             comparisons,
             tables={"aligned_groups": _group_table(aligned), "aligned_parameters": _item_table(aligned, estimates)},
-            notes=(*model_notes(responses), *reasons.values()),
+            notes=(*model_notes(responses), *reasons.values(), *_drift_notes(aligned)),
         )
         if len(labels) == 2:
             return evidence
@@ -104,6 +106,16 @@ def _aligned(
     fitted = aligned.as_model(store)
     estimates = [aligned.item_estimate(item) for item in range(len(responses.items))]
     return aligned, AlignedDepartures(fitted, estimates, Consensus(fitted), aligned.known)
+
+
+def _drift_notes(aligned: Aligned) -> tuple[str, ...]:
+    if not aligned.is_adrift:
+        return ()
+    fixed = aligned.responses.grouping.labels[aligned.groups[aligned.fixed]]
+    return (
+        f"The other groups are drawn about {aligned.drift:.2f} SD from the fixed group, {fixed}, which biases its "
+        "mean. Fix a group nearer to the average, or use latent.",
+    )
 
 
 def _against_reference(estimate: Estimate, known: Array) -> Estimate:
