@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-STUDIES := calibration methods kraus suk-lyu separable
+STUDIES := calibration habits methods kraus suk-lyu separable
 
 .PHONY: app demo test lint bench studies
 
@@ -25,6 +25,7 @@ bench: .venv/installed-dev $(if $(PEER_R),,.peers/installed)
 
 studies: .venv/installed-dev
 	for name in $(STUDIES); do $(BIN)/itemlens study $$name --out studies/$$name || exit; done
+	$(BIN)/python benchmarks/real_scales.py studies
 	$(BIN)/python benchmarks/validation.py studies
 
 $(BIN)/python:

@@ -1,0 +1,86 @@
+"""What answers share besides ability. The rates over many data sets are in the study `habits`."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import analyzed, rows_of, simulated, unfair_items
+
+from itemlens.methods.latent import data_check
+from itemlens.tuning import TUNING
+
+RATINGS = {"model": "graded", "items": 12}
+
+
+def found(sample, **settings):
+    result = analyzed(sample, method="latent", **settings)
+    return result, result.tables["structure"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "scenario"),
+    [
+        ("testlet", {"testlets": 4}),
+        ("agreeing", RATINGS | {"agreeing": 0.8, "reverse_worded": 0.34}),
+        ("extremes", RATINGS | {"extremes": 0.45}),
+        ("careless", RATINGS | {"careless": 0.08}),
+        ("speeded", {"speeded": 0.3}),
+        ("omitting", {"skipping": 0.15}),
+    ],
+)
+def test_a_habit_that_both_groups_have_is_found_and_accuses_no_item(kind, scenario):
+    result, structure = found(simulated(people=6000, gap=1, **scenario))
+    assert kind in structure["kind"]
+    assert not structure["differs"].any()
+    assert result.to_review == []
+
+
+def test_one_of_two_passages_is_not_taken_for_ability():
+    """Steep items show their passage's factor least, and a search that missed them made the other passage unfair."""
+    result, structure = found(simulated(people=12_000, gap=1, testlets=2))
+    assert structure["name"].to_list() == ["the set item01 to item10", "the set item11 to item20"]
+    assert result.to_review == []
+
+
+def test_a_harder_passage_goes_to_review_as_a_whole_and_is_said_once():
+    sample = simulated(people=3000, gap=0.5, testlets=4, testlet_dif=0.6)
+    result, structure = found(sample)
+    harder = structure.filter("differs").row(by_predicate=pl.col("kind") == "testlet", named=True)
+    assert harder["difference"] == pytest.approx(-0.6, abs=3 * harder["se"])
+    assert sorted(result.to_review) == harder["items"].split(", ") == unfair_items(sample)
+
+
+def test_an_unfair_item_in_a_passage_goes_to_review_alone():
+    sample = simulated(people=4000, gap=0.5, testlets=4, dif_items=1, dif=1.0)
+    assert found(sample)[0].to_review == unfair_items(sample)
+
+
+def test_a_group_that_agrees_more_is_said_to_and_no_item_is_blamed():
+    result, structure = found(simulated(people=2000, agreeing=0.8, reverse_worded=0.34, habit_gap=0.5, **RATINGS))
+    habit = structure.filter(kind="agreeing").row(0, named=True)
+    assert habit["differs"]
+    assert habit["difference"] == pytest.approx(0.5, abs=3 * habit["se"])
+    assert result.to_review == []
+
+
+def test_a_simpler_model_takes_over_from_one_that_the_raw_answers_contradict(monkeypatch):
+    def contradict_splines(effects, *_):
+        return "an item" if effects.fitted.spec.kind == "flexible" else None
+
+    sample = simulated(people=1000, items=8, dif_items=1, dif=1.5)
+    plain = rows_of(analyzed(sample, method="latent:curves=plain"))
+    monkeypatch.setattr(data_check, "_contradiction", contradict_splines)
+    result = analyzed(sample, method="latent")
+    assert any("a simpler one is used" in note for note in result.notes)
+    assert rows_of(result)["effect"].to_numpy() == pytest.approx(plain["effect"].to_numpy(), abs=0.02)
+
+
+def test_the_check_notices_a_model_whose_gap_is_far_from_the_raw_one(monkeypatch):
+    sample = simulated(people=3000, items=8, gap=0.5)
+    monkeypatch.setattr(data_check, "ability_gap", lambda *_: (-1.5, np.empty(0)))
+    result = analyzed(sample, method="latent")
+    assert result.table["method"][0] == "mh"
+    assert any("contradicts the raw answers about the groups' gap" in note for note in result.notes)
+
+
+def test_the_tuned_constants_are_recorded():
+    assert analyzed(simulated(people=600, items=8)).run["tuning"]["anchor_level"] == TUNING.anchor_level
