@@ -15,6 +15,7 @@ CASES = {
     "120": {"groups": 120, "people": 500, "items": 20},
     "25-small": {"groups": 25, "people": 40, "items": 20},
     "250-small": {"groups": 250, "people": 40, "items": 20},
+    "survey-8": {"groups": 8, "people": 6000, "items": 200, "blocks": 10, "replicates": 80},
     "survey": {"groups": 80, "people": 6000, "items": 200, "blocks": 10, "replicates": 80},
 }
 

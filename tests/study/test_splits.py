@@ -22,5 +22,5 @@ def test_a_split_is_fair_until_dif_is_planted(tmp_path):
 def test_a_study_of_a_file_that_has_changed_is_not_resumed(tmp_path):
     itemlens.run_study(study(tmp_path), tmp_path / "out", replicates=1, jobs=1)
     simulated(people=1400, items=10, model="graded").data.write_csv(tmp_path / "own.csv")
-    with pytest.raises(itemlens.InputError, match="other settings|another study"):
+    with pytest.raises(itemlens.InputError, match=r"other settings|another study"):
         itemlens.run_study(study(tmp_path), tmp_path / "out", replicates=2, jobs=1)

@@ -57,4 +57,5 @@ def test_five_traits_given_as_one_are_analysed_apart(shared):
 
 def test_separable_takes_a_scale_of_five_items(shared):
     result = itemlens.analyze(shared / "data/real/bfi.csv", "A?", "gender", method="separable", covariates="age")
-    assert result.to_review == ["A1"]
+    assert "not testable" not in rows_of(result)["decision"]
+    assert row_of(result, "A1")["flagged"]
