@@ -66,7 +66,7 @@ class BankCalibration(Calibration):
     @property
     def notes(self) -> list[str]:
         prior = "EAP and MAP scores take ability as standard normal on the bank's scale; WLE scores take no prior."
-        return [*self.whole.notes, *self.screening.notes, prior, self._indices]
+        return [*self.whole.notes, *self.screening.notes, prior, *([self._indices] if self._is_estimated else [])]
 
 
 def _screening(whole: Responses) -> Screening:

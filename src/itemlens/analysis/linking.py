@@ -25,7 +25,9 @@ from itemlens.parallel import announce
 
 Over = Literal["all items", "stable items"]
 _FEWEST_LINKED = 3
-_ABILITY = np.linspace(-10, 10, 401)
+_FURTHEST_CENTRE = 2.0
+"""Curves are customarily linked under standard normal weights, which miss a test whose difficulty is further out."""
+_ABILITY = np.linspace(-20, 20, 801)
 """Where test characteristic curves are interpolated."""
 
 
@@ -147,6 +149,18 @@ def _rows(analysis: Analysis, fitted: BankFit, findings: Findings) -> list[Row]:
     return list(rows.values())
 
 
+def _refuse_another_tests_bank(rows: list[Row]) -> None:
+    """Drift is told from a change in the people by the items that agree, and those must be the most."""
+    moved = sum(row.decision == REVIEW for row in rows)
+    tested = sum(row.testable and not row.too_few for row in rows)
+    if 2 * moved > tested > _FEWEST_LINKED:
+        raise InputError(
+            f"{moved:,} of {tested:,} items are far from the bank's parameters, so no majority sets its scale. Check "
+            "that it is their bank, with the same names, key and direction. If it is, give the items that you know to "
+            "be stable as --anchor."
+        )
+
+
 def _recalibrated(fitted: BankFit, store: Store) -> tuple[Array, Array] | None:
     """The item parameters from these answers alone, with ability standard normal and guessing held as it was; and
     which items have sound ones. None where people saw too few of the items for that, or it fails."""
@@ -219,6 +233,8 @@ def review_bank(analysis: Analysis) -> BankReview:
     items = fitted.fit.model.items
     findings = store.get(drift_findings, fitted)
     rows = _rows(analysis, fitted, findings)
+    if analysis.settings.purify and not analysis.settings.anchor:
+        _refuse_another_tests_bank(rows)
     row_of = {row.item: row for row in rows}
     modelled = [row_of[name] for name in responses.items]
     is_known = in_bank(responses)
@@ -231,8 +247,11 @@ def review_bank(analysis: Analysis) -> BankReview:
     is_linked = is_sound & np.array([row.testable and not row.too_few for row in modelled])
     subsets: dict[Over, Array] = {"all items": is_linked, "stable items": is_linked & ~is_drifted}
     cut = analysis.settings.cut_score if responses.items == analysis.responses.items else None
+    middle = float(np.nanmedian(thresholds[0]))
+    centre = middle if abs(middle) > _FURTHEST_CENTRE else 0.0
+    points = responses.answers.points
     constants = [
-        _constants(Link(items, parameters, thresholds, anchor, responses.answers.points, how), over, responses, cut)
+        _constants(Link(items, parameters, thresholds, anchor, points, how, centre), over, responses, cut)
         for how in get_args(Linking)
         for over, anchor in subsets.items()
         if anchor.sum() >= _FEWEST_LINKED

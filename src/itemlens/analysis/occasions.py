@@ -234,7 +234,7 @@ def review_occasions(analysis: Analysis) -> OccasionsReview:
     try:
         changes += _overall_changes(variable)
     except FitError as error:
-        notes.append(f"The change is not estimated. {error}")
+        notes.append(f"No change is given for everyone together. {error}")
     for arms in responses.groupings:
         if arms is time or arms.values is not None or time.name in arms.name.split("*"):
             continue

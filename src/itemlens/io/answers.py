@@ -91,7 +91,7 @@ def _note_unused_categories(reading: Reading, answers: Answers, names: list[str]
     steps[answers.first_cell[:-1]] = 0
     step = np.gcd.reduceat(steps, answers.first_cell[:-1])
     skipping = np.flatnonzero(answers.top_points > step * (answers.categories - 1))
-    if len(skipping):
+    if len(skipping) and reading.settings.bank is None:
         reading.note(
             f"Nobody chose a middle category of {listing(names[item] for item in skipping)}. Scores keep their values; "
             "models have one threshold fewer."

@@ -58,7 +58,7 @@ class BankNarrator:
             return [f"{link}."]
         cut = (
             f"The standard that a total of {self.review.cut_score:g} set in the bank now takes {stable.cut_score:.1f} "
-            f"(linking error {stable.cut_score_se:.1f})"
+            f"(linking error {stable.cut_score_se:.2f})"
         )
         if has_drift:
             cut += f"; with the drifted items in the link, {everything.cut_score:.1f}"

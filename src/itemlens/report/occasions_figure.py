@@ -41,7 +41,8 @@ def change_figures(narrator: OccasionsNarrator) -> Iterator[tuple[str, Plot]]:
     changes = [own for own in narrator.occasions.changes if own.less is None]
     panels: dict[str, list[Change]] = {}
     for change in [own for own in changes if own.variable] or changes:
-        title = f"Change in {change.scale}" + (f" by {change.variable}" if change.variable else "")
+        title = f"Change in {change.scale}" if len({own.scale for own in changes}) > 1 else "Mean change"
+        title += f" by {change.variable}" if change.variable else ""
         panels.setdefault(title, []).append(change)
     for title, own in panels.items():
         yield title, _figure(narrator, own)

@@ -143,6 +143,24 @@ def test_a_bank_on_the_normal_metric():
     close(itemlens.fit(data.head(5), "q*", bank=normal.with_columns(D=1.7)).scores, wanted, 1e-9)
 
 
+def test_another_tests_bank_is_refused():
+    data, bank = form()
+    with pytest.raises(itemlens.InputError, match="no majority sets its scale"):
+        itemlens.analyze(data, "q*", bank=bank.with_columns(pl.col("item").reverse()))
+
+
+def test_a_bank_far_from_zero():
+    data, bank = form()
+    near, far = (
+        itemlens.analyze(data, "q*", bank=bank.with_columns(pl.col("b") + origin), cut_score=9)
+        .tables["linking"]
+        .filter(over="stable items")
+        .select("A", pl.col("B") - origin, "cut_score")
+        for origin in (0, 6)
+    )
+    close(far, near, 0.03)
+
+
 def test_ordered_items_under_the_wrong_model():
     data, bank = ratings()
     with pytest.raises(itemlens.InputError, match="read as gpcm, but the answers fit graded"):

@@ -43,6 +43,8 @@ class Link:
     anchor: Array
     points: Array
     how: Linking
+    centre: float = 0.0
+    """Of the normal weights over the first calibration's scale."""
 
     @property
     def _by_moments(self) -> bool:
@@ -67,10 +69,10 @@ class Link:
 
     @cached_property
     def _target(self) -> Array:
-        return self.items.probabilities(self.parameters[0], _ABILITY)
+        return self.items.probabilities(self.parameters[0], self.centre + _ABILITY)
 
     def _gaps(self, trial: Array) -> Array:
-        """(anchors, values) at log A and B: the weighted gaps of each category's curve or, for Stocking and Lord, of
+        """(anchors, values) at log A and B - centre: the weighted gaps of each category's curve or, for Stocking and Lord, of
         the item's expected score."""
         own = (_ABILITY - trial[1]) / np.exp(np.clip(trial[0], -_LONGEST_STRETCH, _LONGEST_STRETCH))
         gaps = (self.items.probabilities(self.parameters[1], own) - self._target) * _ROOT_WEIGHTS
@@ -93,13 +95,13 @@ class Link:
             return gaps.ravel() if self.how == "haebara" else gaps.sum(axis=0)
 
         log_stretch, shift = leastsq(misfit, np.zeros(2), full_output=True)[0].clip(-_LONGEST_STRETCH, _LONGEST_STRETCH)
-        return np.array([np.exp(log_stretch), shift])
+        return np.array([np.exp(log_stretch), self.centre + shift])
 
     def without_each(self) -> Array:
         """(anchors, 2): A and B with each anchor left out, for the curve methods by one Gauss-Newton step."""
         if self._by_moments:
             return self._from_moments(self._moments.sum(axis=0) - self._moments)
-        best = np.array([np.log(self.constants[0]), self.constants[1]])
+        best = np.array([np.log(self.constants[0]), self.constants[1] - self.centre])
         gaps = self._gaps(best)
         jacobian = np.stack([self._gaps(best + nudge) - gaps for nudge in _NUDGE * np.eye(2)], axis=1) / _NUDGE
         if self.how == "stocking-lord":
@@ -111,7 +113,7 @@ class Link:
             curvature = curvature.sum(axis=0) - curvature
             gradient = gradient.sum(axis=0) - gradient
         log_stretch, shift = (best - (np.linalg.pinv(curvature) @ gradient)[..., 0]).T
-        return np.column_stack([np.exp(log_stretch.clip(-_LONGEST_STRETCH, _LONGEST_STRETCH)), shift])
+        return np.column_stack([np.exp(log_stretch.clip(-_LONGEST_STRETCH, _LONGEST_STRETCH)), self.centre + shift])
 
 
 def jackknife_se(without_each: Array) -> Array:
