@@ -72,8 +72,8 @@ class Link:
         return self.items.probabilities(self.parameters[0], self.centre + _ABILITY)
 
     def _gaps(self, trial: Array) -> Array:
-        """(anchors, values) at log A and B - centre: the weighted gaps of each category's curve or, for Stocking and Lord, of
-        the item's expected score."""
+        """(anchors, values) at log A and B - centre: the weighted gaps of each category's curve or, for Stocking and
+        Lord, of the item's expected score."""
         own = (_ABILITY - trial[1]) / np.exp(np.clip(trial[0], -_LONGEST_STRETCH, _LONGEST_STRETCH))
         gaps = (self.items.probabilities(self.parameters[1], own) - self._target) * _ROOT_WEIGHTS
         categories = self.items.categories
