@@ -241,6 +241,15 @@ def test_an_interval_that_is_missing_is_not_spoken_of(low):
     assert "interval" not in sentences
 
 
+def test_an_item_that_only_goes_with_its_set_is_given_no_direction():
+    narrator = narrators_of(four_groups()._review)[0]
+    row = replace(narrator.variable.to_review[0], referred_with="the passage", pattern="uniform")
+    assert narrator.favours(row) == "A"
+    unsure = replace(row, effect=-0.1, ci_low=-0.5, ci_high=0.3)
+    assert (narrator.favours(unsure), narrator.worth(unsure)) == ("", "")
+    assert "does not clearly favour" in narrator.direction(unsure)
+
+
 def test_methods_name_the_covariates_and_the_estimand(tmp_path):
     sample = simulated(design="confounded", people=600, items=8)
     text = text_of(analyzed(sample, covariates="w1,w2", method=["separable", "mh"]), tmp_path)

@@ -15,7 +15,7 @@ from itemlens.app.store import ANALYSIS, DECISIONS, RESCORED, Dataset, Run, new_
 from itemlens.app.workers import CancelledError, Job, TaskError, Workers
 from itemlens.errors import InputError
 
-_NAME_ITEMS_OTHERWISE = ("items", "long", "factors", "item_info")
+_NAME_ITEMS_OTHERWISE = ("items", "long", "factors", "item_info", "occasion")
 
 
 @dataclass(frozen=True)

@@ -121,8 +121,7 @@ class DepartureMap:
         if not (count := int(self.departs.sum())):
             return "No group is found to depart from the others on any item by a moderate amount or more."
         return (
-            f"A group departs from the others on an item in {count:,} of {tested:,} cases ({count / tested:.0%}): on "
-            f"{int(self.departs.any(axis=0).sum()):,} of {counted(len(self.items), 'item')}, and in "
+            f"A group departs from the others on an item in {count:,} of {tested:,} cases ({count / tested:.0%}), in "
             f"{int(self.departs.any(axis=1).sum()):,} of {counted(len(self.groups), 'group')}."
         )
 

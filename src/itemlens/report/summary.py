@@ -10,7 +10,7 @@ from itemlens.analysis.pass_rates import PassRate
 from itemlens.analysis.recognition import is_note_of_scales
 from itemlens.analysis.review import Review
 from itemlens.errors import counted
-from itemlens.report.wording import Narrator, capital, favoured, statistics
+from itemlens.report.wording import Narrator, capital, favoured, only_with_its_set, statistics
 from itemlens.settings import Settings
 
 _MOST_IN_SENTENCES = 2
@@ -62,6 +62,8 @@ def pass_rates(narrator: Narrator) -> list[Passing]:
 def _leaning(narrator: Narrator, row: Row) -> str:
     if row.is_omnibus:
         return "Different across the groups, with no one group standing out"
+    if only_with_its_set(row):
+        return "In a set, with no clear direction of their own"
     if (higher := favoured(row)) is None:
         return (
             f"Higher for {narrator.group(row.focal)} at some levels, and for {narrator.group(row.reference)} at others"

@@ -60,9 +60,15 @@ def size_of(row: Row) -> str:
     return (row.size or "") if row.flagged and not row.too_few else ""
 
 
+def only_with_its_set(row: Row) -> bool:
+    """Whether the item is under review for its testlet's sake, and its own effect could have either sign."""
+    spans_zero = row.ci_low is not None and row.ci_high is not None and row.ci_low < 0 < row.ci_high
+    return bool(row.referred_with) and row.pattern != "crossing" and spans_zero
+
+
 def favoured(row: Row) -> str | None:
     """The group that the item favours, if it is clear that it favours one."""
-    return row.higher_for if size_of(row) and row.pattern != "crossing" else None
+    return row.higher_for if size_of(row) and row.pattern != "crossing" and not only_with_its_set(row) else None
 
 
 def statistics(row: Row) -> str:
@@ -167,6 +173,9 @@ class Narrator:
         """One sentence on whom a flagged item favours, and by how much."""
         if row.is_omnibus or row.higher_for is None:
             return f"{capital(self.at_equal)}, {row.item} does not work the same way in every group."
+        if only_with_its_set(row):
+            pair = f"{self.group(row.focal)} or {self.group(row.reference)}"
+            return f"On its own, {row.item} does not clearly favour {pair}."
         higher = self.group(row.higher_for)
         lower = self.group(row.reference if row.higher_for == row.focal else row.focal)
         if row.pattern == "crossing":
@@ -191,7 +200,8 @@ class Narrator:
         return f"{capital(self.at_equal)}, {claim}."
 
     def worth(self, row: Row) -> str:
-        points = None if row.is_omnibus or row.pattern == "crossing" else self.points(row)
+        has_direction = not (row.is_omnibus or row.pattern == "crossing" or only_with_its_set(row))
+        points = self.points(row) if has_direction else None
         if points is None:
             return ""
         impact = self.impact(row)
