@@ -74,6 +74,7 @@ def test_what_a_form_sends_without_meaning_it_is_dropped():
     values = {"items": ["a", "b", "sex"], "group": ["sex"], "reference": ["sex=m", "site=1"]}
     wanted = {"items": ["a", "b"], "group": ["sex"], "reference": ["sex=m"]}
     assert keywords(values, {}, ["a", "b", "sex", "site"]) == wanted
+    assert "items" not in keywords(values | {"occasion": ["before=a", "after=b"]}, {}, ["a", "b", "sex", "site"])
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def _without_leftovers(values: Values, columns: Collection[str]) -> Values:
     column that is not compared."""
     roles = [name for name in values if FIELDS[name].placeholder in ("COLUMN", "COLUMNS") and name != "split"]
     taken = {entry for name in roles for entry in values[name]}
-    if "long" in values:  # the items are then values, and not columns
+    if "long" in values or "occasion" in values:  # the items are then not named by their columns
         taken = set(columns)
     compared = set(values.get("group", [])) - set(values.get("continuous", []))
     idle = tuple(f"{column}=" for column in columns if column not in compared)
