@@ -24,7 +24,7 @@ from itemlens.parallel import slices, thread_map
 
 INTERCEPT = 0
 SLOPE = 1
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 1024
 
 
 class Regression(NamedTuple):

@@ -35,7 +35,7 @@ _ENTANGLED = 0.5
 def tolerance_for(point: Point) -> float:
     """What a fit may leave to gain. Estimates take one more step, which removes the error to first order."""
     items = point.moderated.model.items
-    return max(0.2 if items.habits or items.testlets else 0.02, len(point.moderated.codes) / 100_000)
+    return max(0.2 if items.habits or items.testlets else 0.02, min(len(point.moderated.codes) / 10_000, 3.0))
 
 
 def picked(estimate: Estimate, entries: Array | list[int]) -> Estimate:

@@ -22,6 +22,8 @@ from itemlens.tuning import TUNING
 _FLAT_SD = 100.0
 _SUBGROUP_REACH = 0.6
 """In SDs: the grid also covers subgroups this far from the mean."""
+_LEAST_SHARE = 0.4
+"""Of ability's variance. It bounds a starting value, and no estimate."""
 _PER_COLUMN = 0.5
 """The default's priors are for the gap between two groups, which is two SDs of a column."""
 
@@ -54,6 +56,26 @@ def _start(
     common = Likelihood(fit.model, fit.sample, grid)
     moderated = Moderated(common, codes, design, tuple(regressions), moderation, is_normal)
     return moderated.at(np.append(fit.point.vector, np.zeros(moderated.size - len(fit.point.vector))))
+
+
+def _with_trends(start: Point, fitted: FittedModel) -> Point:
+    """Start each target's mean from the regression of the common fit's scores, corrected for their unreliability.
+
+    The variance that is left becomes the unit of the density, so that the common fit's curves stay right as they are.
+    """
+    moderated = start.moderated
+    scores = fitted.person_scores
+    grid = moderated.common.grid
+    vector = start.vector.copy()
+    log_weights = grid.log_weights.copy()
+    for target, (estimate, reliability) in enumerate(zip(scores.estimate.T, scores.reliability, strict=True)):
+        columns = moderated.regressions[target].columns
+        slopes = np.linalg.lstsq(columns.T @ columns, columns.T @ estimate)[0] / max(reliability, _LEAST_SHARE)
+        left = max(1 - (columns @ slopes).var(), _LEAST_SHARE)
+        vector[moderated.spans[target]] = slopes / left
+        log_weights += (1 - 1 / left) * grid.nodes[:, target] ** 2 / 2
+    common = replace(moderated.common, grid=replace(grid, log_weights=log_weights))
+    return replace(moderated, common=common).at(vector)
 
 
 def ability_regressions(model: Model, means: Array, spreads: Array, shapes: Array) -> list[Regression]:
@@ -106,7 +128,7 @@ def flexible_model(
     regressions = ability_regressions(fitted.fit.model, means, whitened(standardised(moderators.values)), lines)
     columns, moves = effect_columns(moderators) if with_effects else np.empty((2, 0), int)
     moderation = item_moderation(moderators.centred[:, columns], moves)
-    return _start(fitted, regressions + _habit_regressions(fitted, lines), moderation)
+    return _with_trends(_start(fitted, regressions + _habit_regressions(fitted, lines), moderation), fitted)
 
 
 def classical_model(store: Store, responses: Responses, spec: ModelSpec, columns: Array) -> Point:
