@@ -233,8 +233,6 @@ class Review:
                     parts.setdefault("invariance", []).append(
                         invariance_table(variable.name, scale.name, scale.invariance)
                     )
-        for part in (self.bank, self.occasions):
+        for part in (self.bank, self.occasions, self.joint):
             parts |= {name: [table] for name, table in part.tables().items()} if part else {}
         return {name: stacked(tables) for name, tables in parts.items()}
-        by_name = {name: stacked(tables) for name, tables in parts.items()}
-        return by_name | self.joint.tables() | (self.bank.tables() if self.bank else {})

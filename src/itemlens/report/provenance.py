@@ -187,6 +187,8 @@ def methods_paragraph(review: Review, version: str) -> tuple[str, list[str]]:
         deciding.method.description,
         f"The estimand was {_estimand(deciding, review)}.",
     ]
+    if review.joint.decides:
+        sentences.append("Each grouping variable was tested with the others held equal.")
     if data.covariates:
         sentences.append(_covariates([deciding, *checks], review))
     if any(row.anchor for row in deciding.rows):
