@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from helpers import command
 from itemlens import limits
 from itemlens.methods import REGISTRY
 from itemlens.methods.base import Feature
+from itemlens.settings import DataSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,10 +49,35 @@ def test_table_of_what_methods_support():
         assert f"| `{name}` | {row} |" in (ROOT / "docs/choosing.md").read_text()
 
 
+LIMITS = {
+    "People": "PEOPLE",
+    "Items": "ITEMS",
+    "Answers": "ANSWERS",
+    "Groups in one variable": "GROUPS",
+    "Score categories of an item": "CATEGORIES",
+    "Different raw answers to an item": "RAW_VALUES",
+    "Points on an item": "POINTS",
+    "Factors": "FACTORS",
+    "Covariate columns, counting each category": "COVARIATE_COLUMNS",
+    "Replicate weights or zones": "REPLICATES",
+    "Bytes in a file, also once unpacked": "FILE_BYTES",
+    "Bytes in a workbook once unpacked": "UNPACKED_WORKBOOK_BYTES",
+    "Cells in a worksheet": "WORKBOOK_CELLS",
+    "Bytes in a TOML file": "SETTINGS_BYTES",
+}
+
+
 def test_table_of_limits():
     table = (ROOT / "docs/input.md").read_text().partition("## Limits")[2]
-    for name in filter(str.isupper, dir(limits)):
-        assert f" {getattr(limits, name):,} " in table
+    stated = {LIMITS[what]: number for what, number in re.findall(r"^\| (.+) \| ([0-9,]+) \|$", table, re.M)}
+    assert stated == {name: f"{getattr(limits, name):,}" for name in filter(str.isupper, dir(limits))}
+
+
+def test_every_flag_about_input_is_in_the_manual():
+    page = (ROOT / "docs/input.md").read_text()
+    assert {f"--{field.name.replace('_', '-')}" for field in fields(DataSettings)} <= set(
+        re.findall(r"--[a-z-]+", page)
+    )
 
 
 def test_basketball_example(tmp_path, monkeypatch):

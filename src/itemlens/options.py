@@ -32,7 +32,8 @@ class Options:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = _converted(getattr(self, field.name), field.type, field.name)
-            low, high = field.metadata.get("low"), field.metadata.get("high")
+            low = field.metadata.get("low")
+            high = field.metadata.get("high")
             for number in value if isinstance(value, tuple) else [value]:
                 if low is not None and number is not None and not low <= number <= high:
                     raise InputError(f"{field.name} is {number:,}. It must be from {low:,} to {high:,}.")

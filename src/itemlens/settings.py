@@ -249,7 +249,7 @@ class FitSettings(DataSettings):
 
     model: tuple[str, ...] = option(
         (),
-        "rasch, 1pl, 2pl, 3pl, graded or gpcm; MODEL=ITEMS for some items. Default: 2pl, graded.",
+        "rasch, 1pl, 2pl, 3pl, graded, gpcm or rsm; MODEL=ITEMS for some items. Default: 2pl, graded.",
         shown="MODEL",
         section=_MODEL,
     )

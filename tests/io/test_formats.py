@@ -142,7 +142,7 @@ BAD = {
         'item2 has the value "l" 1 time (first at data.csv, line 6)',
     ),
     "part marks": (lines(HEADER, "reference,0.5,1,0,0,1", *ROWS), [], "not a whole number"),
-    "not text": (bytes(range(256)) * 9, [], "data.csv"),
+    "not text": (bytes(range(64)) * 9, [], "data.csv is not text"),
     "wrong method": (CLEAN, ["--method", "latnet"], 'Did you mean "latent"?'),
     "wrong option": (CLEAN, ["--method", "forest:tres=5"], 'Did you mean "trees"?'),
     "bad number": (CLEAN, ["--alpha", "5"], "alpha is 5.0. It must be from"),

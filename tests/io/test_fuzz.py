@@ -1,10 +1,11 @@
 """Our own parsers on arbitrary input: each case ends in a valid result or in one of our errors."""
 
 import os
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import fields
 
 import polars as pl
+import pytest
 from helpers import simulated
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,26 @@ from itemlens.study.plan import read_plan
 
 fuzzing = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "150")))
 DATA = simulated(people=40, items=3).data.with_columns(w=pl.int_range(40) % 7, x=pl.int_range(40) / 3)
+
+
+ACCEPTED = []
+
+
+@contextmanager
+def valid_or_refused():
+    try:
+        yield
+        ACCEPTED.append(True)
+    except itemlens.InputError:
+        return
+
+
+@pytest.fixture(autouse=True)
+def some_case_is_accepted():
+    """Or a parser that refused everything would pass."""
+    ACCEPTED.clear()
+    yield
+    assert ACCEPTED
 
 
 def pieces(*words, most=6):
@@ -35,7 +56,7 @@ VALUES = st.recursive(
 @fuzzing
 @given(SPECS)
 def test_item_specs(spec):
-    with suppress(itemlens.InputError):
+    with valid_or_refused():
         found = Names(DATA.columns, "the data").find([spec], "--items")
         assert len(set(found)) == len(found)
         assert set(found) <= set(DATA.columns)
@@ -47,7 +68,7 @@ def test_item_specs(spec):
     pieces(":", "=", ",", "trees", "k", "link", "level", "estimator", "1e9", "nan", "50", "true"),
 )
 def test_method_options(name, options):
-    with suppress(itemlens.InputError):
+    with valid_or_refused():
         method = parse_method(name + options)
         assert parse_method(method.spec()) == method
 
@@ -55,7 +76,7 @@ def test_method_options(name, options):
 @fuzzing
 @given(st.dictionaries(st.sampled_from([field.name for field in fields(Settings)]), VALUES, max_size=3))
 def test_settings(chosen):
-    with suppress(itemlens.InputError):
+    with valid_or_refused():
         assert itemlens.analyze(DATA, **{"items": "item*", "group": "group", "method": "mh"} | chosen).table.height
 
 
@@ -67,7 +88,7 @@ def test_settings(chosen):
 def test_keys(tmp_path_factory, text, has_start):
     key = tmp_path_factory.getbasetemp() / "key.csv"
     key.write_text("item,key\nitem1,1\nitem2,0\n" * has_start + text)
-    with suppress(itemlens.InputError):
+    with valid_or_refused():
         assert itemlens.check(DATA, "item*", key=key).people == 40
 
 
@@ -84,7 +105,7 @@ TABLES = st.dictionaries(st.sampled_from([*SCENARIO_KEYS, "method", "label", "re
     )
 )
 def test_study_files(study):
-    with suppress(itemlens.InputError):
+    with valid_or_refused():
         assert read_plan(study).identity()["cells"]
 
 
@@ -102,5 +123,33 @@ def test_table_layout(tmp_path_factory, edits):
     for position, removed, added in edits:
         text = text[:position] + added + text[position + removed :]
     file.write_bytes(text.encode())
-    with suppress(itemlens.InputError):
+    with valid_or_refused():
         assert 0 < itemlens.check(file, "item*", "group").people <= text.count("\n") + text.count("\r") + 1
+
+
+RATINGS = simulated(people=60, items=4, model="graded", missing=0.1).data.with_columns(id=pl.int_range(60) // 2)
+CODES = pieces("item1", "item*", "id", "0", "1", "4", "-1", "0.5", ":", ",", "=", "|", "!", "blank", "fractions", "/")
+
+
+@fuzzing
+@given(
+    st.dictionaries(
+        st.sampled_from(
+            ["missing", "not_administered", "not_reached_code", "recode", "levels", "reverse", "split", "id"]
+        ),
+        CODES,
+        max_size=3,
+    )
+)
+def test_codes_and_levels(chosen):
+    with valid_or_refused():
+        assert 0 < itemlens.check(RATINGS, "item*", "group", **chosen).people <= 60
+
+
+@fuzzing
+@given(pieces("q=1-4/1", "g=5", "id", "=", "-", "/", ",", "0", "2", "9"), st.integers(0, 45))
+def test_fixed_width_layouts(tmp_path_factory, layout, skipped):
+    file = tmp_path_factory.getbasetemp() / "scan.dat"
+    file.write_text("".join(f"{number:05b}\n" for number in range(32)))
+    with valid_or_refused():
+        assert itemlens.check(file, layout=layout, skip_rows=skipped).people <= 32 - skipped

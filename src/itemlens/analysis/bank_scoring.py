@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from itemlens.analysis.fitting import Calibration, freed_items, model_spec, with_groups_to_fit
+from itemlens.analysis.fit_request import choose_model, free_items, with_groups_to_fit
+from itemlens.analysis.fitting import Calibration
 from itemlens.analysis.screening import Screening
 from itemlens.data.evidence import Table
 from itemlens.data.responses import Responses
@@ -88,9 +89,9 @@ def calibrate_on_bank(whole: Responses, settings: FitSettings) -> BankCalibratio
     whole = with_groups_to_fit(whole, settings)
     screening = _screening(whole)
     responses = with_declared_categories(whole.select(screening.usable))
-    named = model_spec(responses, whole, settings.model)[0] if settings.model else ModelSpec("ml", covariates="linear")
+    named = choose_model(responses, whole, settings.model).spec if settings.model else ModelSpec("ml", covariates="linear")
     spec = bank_spec(responses, named)
-    free = freed_items(responses, whole, screening, settings)
+    free = free_items(responses, whole, settings.free)
     store = Store()
     try:
         fitted = None

@@ -2,29 +2,28 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, get_args
 
 import numpy as np
 
+from itemlens.analysis.fit_request import choose_model, free_items, on_one_rating_scale, with_groups_to_fit
 from itemlens.analysis.screening import Screening, screen
 from itemlens.data.evidence import Table, stacked
-from itemlens.data.responses import FEWEST_TO_SHOW, Grouping, Responses
+from itemlens.data.responses import FEWEST_TO_SHOW, Responses
 from itemlens.engines.arrays import Array, assembled
 from itemlens.engines.irt.fit_indices import FitIndices, Margins, fit_indices
 from itemlens.engines.irt.items import Role
 from itemlens.engines.irt.maximise import Fit
 from itemlens.engines.irt.scores import Scores, eap, map_scores, wle
-from itemlens.errors import FitError, InputError, counted, listing, quoted
-from itemlens.io.read import item_names
+from itemlens.errors import FitError, InputError, listing
 from itemlens.models.booklets import model_notes
 from itemlens.models.fitted import FittedModel
-from itemlens.models.parameters import BinaryModel, OrderedModel, ml_spec, model_names, readable, readable_jacobians
+from itemlens.models.parameters import model_names, readable, readable_jacobians
 from itemlens.models.spec import ModelSpec
 from itemlens.models.store import Store
 from itemlens.settings import FitSettings
 
 _MOST_ITEMS_IN_FULL = 250
-_MODELS = get_args(BinaryModel) + get_args(OrderedModel)
+_RUNS_AWAY = "The slope runs away: the other answers all but determine this one."
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,45 +55,45 @@ class Calibration:
         return self._unit(self.fit.point.local)
 
     def _parameters_of(self, group: int) -> Table:
-        items, factors = self.fit.model.items, self.responses.factors
-        parameters, is_fixed = (
-            self.fit.point.local[group, : items.size].copy(),
-            self.is_rasch & (items.role == Role.SLOPE),
-        )
-        parameters[is_fixed] = 1
-        jacobian = self.fit.model.jacobian(self.fit.point.vector)[group * self.fit.model.local_size :][: items.size]
+        model = self.fit.model
+        items = model.items
+        is_fixed = (items.role == Role.SLOPE) if self.is_rasch else np.zeros(items.size, bool)
+        parameters = np.where(is_fixed, 1, self.fit.point.local[group, : items.size])
+        jacobian = model.jacobian(self.fit.point.vector)[group * model.local_size :][: items.size]
+        jacobians = readable_jacobians(items, parameters, self.responses.factors)
         table: Table = {}
-        jacobians = readable_jacobians(items, parameters, factors)
-        for name, values in readable(items, parameters, factors).items():
-            by_item = assembled(
-                jacobians[name] * ~is_fixed, np.arange(items.size), items.item_of, (items.size, len(values))
-            )
+        for name, values in readable(items, parameters, self.responses.factors).items():
+            derivatives = np.where(is_fixed, 0, jacobians[name])
+            by_item = assembled(derivatives, np.arange(items.size), items.item_of, (items.size, len(values)))
             se = np.sqrt(self.fitted.covariance.variances(jacobian.T @ by_item))
             table |= {name: values, f"{name}_se": np.where(np.isnan(values) | (se == 0), np.nan, se)}
         return table
 
     @cached_property
     def parameters(self) -> Table:
-        """A row for each item; for an untied item, a row for each group."""
-        responses, answers, is_untied = self.responses, self.responses.answers, self.fit.free.any(axis=0)
+        """A row for each item; for a free item, a row for each group."""
+        responses = self.responses
+        is_free = self.fit.free.any(axis=0)
+        answered = responses.answers.by_item(responses.answers.cell_counts)
         binary_name = "rasch" if self.is_rasch else "1pl" if self.spec.common_slope else "2pl"
         models = model_names(self.fit.model.items, binary_name)
-        notes = np.where(
-            self.fitted.runaway_items, "The slope runs away: the other answers all but determine this one.", None
-        )  # type: ignore[call-overload]
+        if self.spec.common_thresholds:
+            models = ["rsm" if name == "gpcm" else name for name in models]
+        notes = [_RUNS_AWAY if is_runaway else None for is_runaway in self.fitted.runaway_items]
         tables: list[Table] = []
-        for group, label in enumerate(self.labels if is_untied.any() else self.labels[:1]):
-            answered = answers.by_item(answers.cell_counts)
-            table: Table = {"item": responses.items, "group": np.where(is_untied, label, "(all)"), "model": models}
-            table |= {
-                "n": np.where(is_untied, responses.answered[group] if is_untied.any() else 0, answered).astype(int)
-            }
-            numbers, unseen = self._parameters_of(group), np.asarray(table["n"]) == 0
-            table |= {name: np.where(unseen, np.nan, column) for name, column in numbers.items()}
+        for group, label in enumerate(self.labels if is_free.any() else self.labels[:1]):
+            people = np.where(is_free, responses.answered[group], answered) if is_free.any() else answered
+            is_hidden = is_free & (people < FEWEST_TO_SHOW)
+            table: Table = {"item": responses.items, "group": np.where(is_free, label, "(all)"), "model": models}
+            table["n"] = people.astype(int)
+            table |= {name: np.where(is_hidden, np.nan, own) for name, own in self._parameters_of(group).items()}
             if not responses.is_binary.all():  # as a bank, the table must say how ordered items are scored
-                table["lowest"] = responses.worth[answers.first_cell[:-1]]
-            table["note"] = np.where(unseen, f"Nobody in {label} answered this item.", notes)
-            tables.append({name: np.asarray(column)[is_untied | (group == 0)] for name, column in table.items()})
+                table["lowest"] = responses.worth[responses.answers.first_cell[:-1]]
+            table["note"] = [
+                f"{'Too few people' if count else 'Nobody'} in {label} answered this item." if hidden else note
+                for note, hidden, count in zip(notes, is_hidden, people, strict=True)
+            ]
+            tables.append({name: np.asarray(column)[is_free | (group == 0)] for name, column in table.items()})
         if left_out := [name for name in self.whole.items if name not in responses.items]:
             tables.append(
                 {"item": left_out, "note": [f"Not fitted. {self.screening.reasons[name]}" for name in left_out]}
@@ -105,35 +104,35 @@ class Calibration:
         return {name: [column[row] for row in order] for name, column in table.items()}
 
     def _population(self, vector: Array) -> dict[tuple[str, str], float]:
-        model, factors, covariates = self.fit.model, self.responses.factors, self.responses.covariates
+        model = self.fit.model
+        factors = self.responses.factors
+        covariates = self.responses.covariates
         local = model.local(vector)
-        unit, values = self._unit(local), {}
+        unit = self._unit(local)
+        values = {}
         for group, label in enumerate(self.labels):
             linear, precision = model.density.as_normal(local[group], np.eye(1 + model.density.covariates)[:, 1:])
             covariance = np.linalg.inv(precision)
-            means, sds = linear @ covariance * unit, np.sqrt(np.diag(covariance))
+            means = linear @ covariance * unit
+            sds = np.sqrt(np.diag(covariance))
+            correlation = covariance / np.outer(sds, sds)
             for k, factor in enumerate(factors):
-                values[label, f"mean {factor}"], values[label, f"variance {factor}"] = (
-                    means[0, k],
-                    (sds[k] * unit[k]) ** 2,
-                )
+                values[label, f"mean {factor}"] = means[0, k]
+                values[label, f"variance {factor}"] = (sds[k] * unit[k]) ** 2
                 for other in range(k):
-                    values[label, f"correlation {factors[other]}, {factor}"] = covariance[k, other] / (
-                        sds[k] * sds[other]
-                    )
+                    values[label, f"correlation {factors[other]}, {factor}"] = correlation[k, other]
                 if covariates is not None and group == 0:
                     slopes = (means[1:, k] - means[0, k]) / covariates.values.std(axis=0)
-                    values |= {
-                        ("(all)", f"{factor} on {name}"): slope
-                        for name, slope in zip(covariates.names, slopes, strict=True)
-                    }
+                    for name, slope in zip(covariates.names, slopes, strict=True):
+                        values["(all)", f"{factor} on {name}"] = slope
         return values
 
     @cached_property
     def population(self) -> Table:
         """Ability means, variances and correlations by group, and regression weights. With covariates, means are
         those at the covariates' means, and variances are residual."""
-        model, vector = self.fit.model, self.fit.point.vector
+        model = self.fit.model
+        vector = self.fit.point.vector
         values = self._population(vector)
         blocks = [
             block for block in model.table.blocks if block.local.min(initial=model.local_size) >= model.items.size
@@ -168,7 +167,8 @@ class Calibration:
 
     @cached_property
     def statistics(self) -> dict[str, float | int | bool | None]:
-        count, log_likelihood = len(self.fitted.covariance.active), self.fit.point.log_likelihood
+        count = len(self.fitted.covariance.active)
+        log_likelihood = self.fit.point.log_likelihood
         indices = (
             dict.fromkeys(FitIndices.__dataclass_fields__) if isinstance(self._indices, str) else asdict(self._indices)
         )
@@ -208,6 +208,10 @@ class Calibration:
     @property
     def notes(self) -> list[str]:
         notes = [*self.whole.notes, *self.screening.notes, *model_notes(self.responses)]
+        if self.spec.uncorrelated:
+            notes.append("A bifactor model: one factor holds every item, so the factors are uncorrelated.")
+        if self.responses.testlets:
+            notes.append("fit does not model testlets. For that, name a bifactor model with --factors.")
         if not self.fit.converged:
             notes.append(f"The fit did not converge in {self.fit.steps} steps. Do not rely on these estimates.")
         if (runaway := self.fitted.runaway_items).any():
@@ -228,82 +232,18 @@ class Calibration:
         return tables | ({"scores": self.scores} if self.settings.scores else {})
 
 
-def model_spec(responses: Responses, whole: Responses, models: tuple[str, ...]) -> tuple[ModelSpec, bool]:
-    entries = [(name.strip().lower(), items) for entry in models for name, _, items in [entry.partition("=")]]
-    entries = [(part.strip(), items) for name, items in entries for part in name.split(",")]
-    for name, items in entries:
-        if name not in _MODELS:
-            raise InputError(f"There is no model {quoted(name)}. Choose from {listing(_MODELS)}.")
-        if items and name in ("1pl", "rasch"):
-            raise InputError(f"{name} ties all slopes, so it applies to the whole test. Write --model {name} alone.")
-    general: list[Any] = [name for name, items in entries if not items]
-    binary: Any = next((name for name in general if name in get_args(BinaryModel)), "2pl")
-    spec = ml_spec(responses, binary, next((name for name in general if name in get_args(OrderedModel)), None))
-    families = np.array(spec.families, dtype=object)
-    for name, items in entries:
-        if items:
-            chosen = np.isin(responses.items, item_names(whole).find([items], "--model"))
-            if name in get_args(BinaryModel) and (ordered := chosen & ~responses.is_binary).any():
-                raise InputError(
-                    f"{listing(np.array(responses.items)[ordered])}: {name} needs binary items. Use graded or gpcm."
-                )
-            families[chosen] = "graded" if name == "2pl" else name
-    return replace(spec, families=tuple(families), covariates="linear"), binary == "rasch"
-
-
-def _without_small_groups(whole: Responses) -> Responses:
-    """A group's mean ability, or its own parameters, would show the answers of so few people."""
-    grouping = whole.grouping
-    is_shown = grouping.sizes >= FEWEST_TO_SHOW
-    if is_shown.all():
-        return whole
-    if not is_shown.any():
-        raise InputError(f"No group of {grouping.name} has {FEWEST_TO_SHOW} people. Merge them, or leave out --group.")
-    note = (
-        f"{grouping.name}: {counted(grouping.sizes[~is_shown].sum(), 'person', 'people')} in "
-        f"{counted((~is_shown).sum(), 'group')} of fewer than {FEWEST_TO_SHOW} left out, so that nobody's answers show."
-    )
-    renumbered = np.append(np.where(is_shown, np.cumsum(is_shown) - 1, -1), -1)[grouping.codes]
-    labels = tuple(label for label, shown in zip(grouping.labels, is_shown, strict=True) if shown)
-    notes = [own for own in whole.notes if not (own.startswith(f"{grouping.name}: ") and " is a group of " in own)]
-    kept = replace(whole.grouped_by(Grouping(grouping.name, labels, renumbered)), notes=(*notes, note))
-    return kept if len(labels) > 1 else replace(kept, groupings=())
-
-
-def with_groups_to_fit(whole: Responses, settings: FitSettings) -> Responses:
-    if len(whole.groupings) > 1 or (whole.groupings and whole.grouping.values is not None):
-        raise InputError("fit takes one --group of labels. Cross two as 'a*b', and give quantities as --covariates.")
-    if whole.ability is not None:
-        raise InputError("fit estimates ability. Leave out --ability, or give that column as --covariates.")
-    if settings.free and not whole.groupings:
-        raise InputError("--free lets items differ between groups. Name the groups with --group.")
-    return _without_small_groups(whole.grouped_by(whole.grouping)) if whole.groupings else whole
-
-
-def freed_items(responses: Responses, whole: Responses, screening: Screening, settings: FitSettings) -> Array:
-    """(comparisons, items) of the screened `responses`, true where the item may differ by group."""
-    untied = item_names(whole).mask(settings.free, "--free")[screening.usable]
-    if untied.all() and len(untied):
-        raise InputError(
-            "--free names every item, which leaves nothing to put the groups on one scale. Tie at least one."
-        )
-    free = np.zeros((0, len(untied)), bool)
-    if responses.groupings:
-        is_shown = responses.answered >= FEWEST_TO_SHOW
-        free = untied & responses.comparable & is_shown[1:] & is_shown[0]
-    return free
-
-
 def calibrate(whole: Responses, settings: FitSettings) -> Calibration:
     whole = with_groups_to_fit(whole, settings)
     screening = screen(whole, to_compare=False)
     if not screening.usable.any():
         raise InputError("No item's answers vary, so there is nothing to fit. Check --items.")
     responses = whole.select(screening.usable)
-    spec, is_rasch = model_spec(responses, whole, settings.model)
-    free = freed_items(responses, whole, screening, settings)
+    choice = choose_model(responses, whole, settings.model)
+    if choice.spec.common_thresholds:
+        responses = on_one_rating_scale(responses)
     try:
-        fitted = replace(Store().fit(responses, spec, free), most_items_in_full=_MOST_ITEMS_IN_FULL)
+        fitted = Store().fit(responses, choice.spec, free_items(responses, whole, settings.free))
     except FitError as error:
         raise InputError(f"{error} Check --items.") from None
-    return Calibration(whole, responses, screening, settings, spec, is_rasch, fitted)
+    fitted = replace(fitted, most_items_in_full=_MOST_ITEMS_IN_FULL)
+    return Calibration(whole, responses, screening, settings, choice.spec, choice.is_rasch, fitted)

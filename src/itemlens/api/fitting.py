@@ -79,7 +79,8 @@ class FitResult:
         """One item's category curves and information."""
         from itemlens.report.fitted import item_figure
 
-        name, fitted = item_names(self._calibration.whole).one(item, "item"), self._calibration.responses.items
+        name = item_names(self._calibration.whole).one(item, "item")
+        fitted = self._calibration.responses.items
         if name not in fitted:
             raise InputError(f"{name} was not fitted. {self._calibration.screening.reasons[name]}")
         return item_figure(self._calibration, fitted.index(name))
@@ -214,7 +215,7 @@ def fit(
         replicate_type: How the replicates were made. Default: as the weights show.
         replicate_scale: The multiplier of the replicates' sum of squares, in place of a type.
         fay: Fay's factor of the replicate weights. Default: read from them.
-        model: rasch, 1pl, 2pl, 3pl, graded or gpcm; MODEL=ITEMS for some items. Default: 2pl, graded.
+        model: rasch, 1pl, 2pl, 3pl, graded, gpcm or rsm; MODEL=ITEMS for some items. Default: 2pl, graded.
         free: Items whose parameters may differ by group.
         scores: Also write each person's EAP, MAP and WLE score.
         jobs: Cores to use. Results never depend on it. Default: all.

@@ -184,7 +184,8 @@ class Answers:
         if self.is_sparse:
             return np.ones(cells), np.arange(cells), np.arange(cells), (cells + 1, cells)
         items, codes = self._columns
-        columns, answered = np.arange(len(items)), codes > 0
+        columns = np.arange(len(items))
+        answered = codes > 0
         rows = np.concatenate([columns[answered], columns, np.full(self.items, len(items))])
         targets = np.concatenate(
             [(self.first_cell[items] + codes - 1)[answered], self.first_cell[items], self.first_cell[:-1]]
@@ -195,10 +196,6 @@ class Answers:
     @cached_property
     def to_cells(self) -> Matrix:
         return assembled(*self.links)
-
-    @cached_property
-    def _from_indicators(self) -> Matrix:
-        return self.to_cells.T
 
     def person_sums(self, cell_values: Array) -> Array:
         """For each person, the sum of (cells, ...) values over the cells that they chose."""
@@ -211,15 +208,14 @@ class Answers:
         """For each cell, the sum of (people, columns) values over the people who chose it."""
         total = np.zeros((person_values.shape[1], self.to_cells.shape[0]))
         for rows in self.blocks():
-            own = person_values if rows.stop - rows.start == self.people else person_values[rows]
-            total += dense(own.T @ self.indicators(rows))
+            total += dense(person_values[rows].T @ self.indicators(rows))
         return self.from_indicators(total).T
 
     def count_by(self, labels: Array, count: int) -> Array:
         """(labels, cells): how many people with each label, from 0 to count - 1, chose each cell."""
         if self.is_sparse or not self.people:
             return self.cell_sums(spread_over(labels, 1.0, count)).T
-        return (self._from_indicators @ self._marks.count_by(labels, count)).T
+        return (self.to_cells.T @ self._marks.count_by(labels, count)).T
 
     @cached_property
     def totals(self) -> Array:
@@ -232,7 +228,7 @@ class Answers:
 
     def from_indicators(self, sums: Array) -> Array:
         """Sums over indicators, (columns, indicators), as sums over cells."""
-        cell_sums = (self._from_indicators @ sums.T).T
+        cell_sums = (self.to_cells.T @ sums.T).T
         # The lowest category is found by subtraction, which leaves rounding dust where it should leave nothing.
         cell_sums[np.abs(cell_sums) < 1e-11 * np.abs(sums[:, -1:])] = 0
         return cell_sums
@@ -242,7 +238,8 @@ class Answers:
         by_item = sparse.csc_array(self.codes)
         for item in range(self.items):
             entries = slice(by_item.indptr[item], by_item.indptr[item + 1])
-            rows, codes = by_item.indices[entries], by_item.data[entries]
+            rows = by_item.indices[entries]
+            codes = by_item.data[entries]
             for category in range(self.categories[item]):
                 yield self.first_cell[item] + category, rows[codes == category + 1]
 
@@ -253,7 +250,8 @@ class Answers:
         centred = self.points - mean[self.item_of_cell]
         is_complete = not self.incomplete_items.any()
         if is_complete:  # people with the same total are then alike
-            total, given = np.arange(self.top_points.sum() + 1) - mean.sum(), np.array(self.items)
+            total = np.arange(self.top_points.sum() + 1) - mean.sum()
+            given = np.array(self.items)
         else:
             total, given = self.person_sums(np.column_stack([centred, np.ones_like(centred)])).T
         share = divide(np.ones_like(total), np.maximum(given - 1, 0))

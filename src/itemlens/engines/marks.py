@@ -23,7 +23,7 @@ class Marks:
     def where_equal(cls, codes: Array, items: Array, wanted: Array) -> "Marks":
         """A column for each test codes[:, item] == wanted, then a column of yes. Fastest for codes stored by item."""
         bits = np.empty((len(codes), len(items) // 64 * 8 + 8), np.uint8)
-        one_each = np.array_equal(items, np.arange(codes.shape[1]))
+        one_each = np.array_equal(items, np.arange(codes.shape[1]))  # as in a complete binary test: nothing to gather
         for rows in slices(len(codes), _BLOCK_MARKS // len(items) if len(items) else len(codes)):
             by_item = codes[rows].T
             planes = np.zeros((bits.shape[1], by_item.shape[1]), np.uint8)
@@ -42,26 +42,24 @@ class Marks:
 
     def count_by(self, labels: Array, count: int) -> Array:
         """(columns, labels): how many people with each label, from 0 to count - 1, have each mark."""
-        words, people = self.bits.view(np.uint64), len(self.bits)
+        words = self.bits.view(np.uint64)
         if count > 1:
             labels = labels.astype(np.min_scalar_type(count))
             order = labels.argsort(kind="stable")
             words = words.take(order, axis=0)
             edges = labels.take(order).searchsorted(np.arange(count + 1, dtype=labels.dtype))
         else:
-            edges = np.array([0, people])
+            edges = np.array([0, len(words)])
         lengths = -((edges[:-1] - edges[1:]) // _LONGEST_RUN)
         first_run = starts(lengths)
         runs = np.repeat(edges[:-1] - _LONGEST_RUN * first_run[:-1], lengths) + _LONGEST_RUN * np.arange(first_run[-1])
         by_word = np.ascontiguousarray(words.T)
-        by_run, scratch = np.empty((8, len(by_word), len(runs)), np.uint64), np.empty_like(by_word)
+        by_run = np.empty((8, len(by_word), len(runs)), np.uint64)
+        scratch = np.empty_like(by_word)
         for bit in range(8):
             np.bitwise_and(np.right_shift(by_word, bit, out=scratch), _LOWEST_BITS, out=scratch)
             np.add.reduceat(scratch, runs, axis=1, out=by_run[bit])
         by_column = by_run.view(np.uint8).reshape(8, -1, len(runs), 8).transpose(1, 3, 0, 2).reshape(-1, len(runs))
         sums = np.zeros((self.columns, count))
-        if lengths.max() == 1:
-            sums[:, lengths > 0] = by_column[: self.columns]
-        else:
-            sums[:, lengths > 0] = np.add.reduceat(by_column[: self.columns], first_run[:-1][lengths > 0], 1, float)
+        sums[:, lengths > 0] = np.add.reduceat(by_column[: self.columns], first_run[:-1][lengths > 0], 1, float)
         return sums

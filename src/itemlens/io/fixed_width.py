@@ -26,7 +26,8 @@ def _fields(layout: str) -> list[tuple[str, int, int]]:
     for part in split_commas([layout]):
         if not (found := _FIELD.fullmatch(part)):
             raise InputError(f"--layout has {quoted(part)}. Give each field a name and its places, {_EXAMPLE}.")
-        name, first = found[1], int(found[2])
+        name = found[1]
+        first = int(found[2])
         span = int(found[3] or first) - first + 1
         width = int(found[4] or span)
         if first < 1 or span < 1 or width < 1 or span % width:
@@ -89,7 +90,7 @@ def refuse_if_fixed_width(data: bytes, place: str, request: Request) -> None:
     others = [not first <= at <= last and bool(own) for at, own in enumerate(symbols, 1)]
     fields = [(start, end) for mark, start, end in _runs([*others]) if mark]
     # A header has symbols that no other line has in those places.
-    usual = set().union(*(text[first - 1 : last] for text in texts[1:]))
+    usual = {" "}.union(*(text[first - 1 : last] for text in texts[1:]))
     if last - first + 1 < max(_FEWEST_ANSWERS, len(fields)) or not set(texts[0][first - 1 : last]) <= usual:
         return
     parts = [f"field{number}={start}-{end}" for number, (start, end) in enumerate(fields, 1)]

@@ -101,7 +101,8 @@ def spread_of(is_blank: Array) -> Spread:
     """People differ in how much they omit, at least as much as chance alone would make them. A design gives each about
     as many items as any other, or nobody more than a part of the bank."""
     people = len(is_blank)
-    blanks, shares = is_blank.sum(axis=1), is_blank.mean(axis=0)
+    blanks = is_blank.sum(axis=1)
+    shares = is_blank.mean(axis=0)
     by_chance = shares @ (1 - shares)
     if people < 2 or not by_chance:
         return Spread.OMISSIONS
@@ -120,12 +121,14 @@ def block_left_blank(is_blank: Array) -> list[int]:
     candidates = [is_blank[first[index]] for index in np.argsort(-counts)[:50] if counts[index] > 2]
     rank = np.argsort(np.argsort(-is_blank.sum(axis=0)))
     candidates += [rank < size for size in range(2, min(len(rank) // 2, 30) + 1)]
-    best, most = [], 0
+    best = []
+    most = 0
     for block in candidates:
-        beside = (np.roll(block, 1) & (np.arange(len(block)) > 0) | np.append(block[1:], False)) & ~block
+        beside = (np.append(False, block[:-1]) | np.append(block[1:], False)) & ~block
         lacking = is_blank[~is_blank[:, beside].any(axis=1)][:, block].sum(axis=1)
         everything, all_but_one = ((lacking == block.sum() - fewer).sum() for fewer in (0, 1))
         is_many = everything >= max(10, 0.02 * len(is_blank)) and everything > 2 * all_but_one + 3 * np.sqrt(everything)
         if 1 < block.sum() < len(block) and is_many and everything * block.sum() > most:
-            best, most = np.flatnonzero(block).tolist(), everything * block.sum()
+            best = np.flatnonzero(block).tolist()
+            most = everything * block.sum()
     return best

@@ -111,7 +111,9 @@ def with_references(groupings: Sequence[Grouping], reading: Reading) -> tuple[Gr
     for entry in sorted(reading.settings.reference, key=lambda entry: "=" in entry):
         column, _, label = entry.partition("=")
         targets = [grouping for name, grouping in categorical.items() if label and folded(name) == folded(column)]
-        label, targets = (label, targets) if targets else (entry, list(categorical.values()))
+        if not targets:
+            label = entry
+            targets = list(categorical.values())
         matched: dict[str, int | None] = {}
         for grouping in targets:
             coded = reading.table.value_labels.get(grouping.name, {}).get(label.strip(), label)

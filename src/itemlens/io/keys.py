@@ -54,19 +54,18 @@ def by_item(source: Any, column: str, flag: str) -> dict[str, str]:
             raise InputError(f"{flag} is a {kind}. Give a file, a frame, or a dict from item to {column}.")
         return {spelled(item): spelled(value) for item, value in source.items()}
     table = open_table(source, Request(["item", column]))
-    if table.length > 1 or column in table.names:
+    if column in table.names or "item" in table.names:
         return _rows_by_item(table, column, flag)
     names = table.names.find(["*"], flag)
-    return {own.name: own.values[own.codes[0]] for own in table.columns(names)}
+    rows = [row for row in table.cells(names, slice(0, min(table.length, 100))) if any(row)]
+    return dict(zip(names, rows[0], strict=True)) if len(rows) == 1 else _rows_by_item(table, column, flag)
 
 
 def _listed_options(text: str) -> list[str]:
-    """DBAD, or D,B,A|C,D."""
-    return (
-        re.split(r"\s*[,;\t\n]\s*" if re.search(r"[,;\t]", text) else r"\s+", text)
-        if re.search(r"[,;\s]", text)
-        else [*text]
-    )
+    """DBAD, D B A D, or D,B,A|C,D."""
+    if re.search(r"[,;\t]", text):
+        return re.split(r" *[,;\t\n] *", text)
+    return text.split() if len(text.split()) > 1 else [*text]
 
 
 def _one_string(source: Any) -> str | None:

@@ -96,8 +96,10 @@ def _repeated_headers(raw: Raw) -> list[int]:
 
 def find_edge_rows(raw: Raw, reading: Reading, key_is_first: bool) -> EdgeRows:
     """Rows of labels under the header, a key, and closing rows. Each is known by its label or by its cells' kind."""
-    table, count = reading.table, min(_EDGE_ROWS, raw.people // 4)
-    top, bottom = [*range(count)], [*range(raw.people - count, raw.people)]
+    table = reading.table
+    count = min(_EDGE_ROWS, raw.people // 4)
+    top = [*range(count)]
+    bottom = [*range(raw.people - count, raw.people)]
     codes = dense(raw.codes[top + bottom])
     cells = {
         row: {

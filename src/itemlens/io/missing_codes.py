@@ -113,7 +113,8 @@ def _candidates(values: Array, counts: Array, is_open: Array) -> Iterator[_Candi
     """From (items, values) counts. At each side, the items that reach no further than some value are pooled. Since
     their scales may still differ, those that share the opposite end are pooled too, and each item is seen alone."""
     for side in (1, -1):
-        ordered, by_item = values[::side], counts[:, ::side]
+        ordered = values[::side]
+        by_item = counts[:, ::side]
         is_used = by_item > 0
         first = is_used.argmax(axis=1)
         last = len(values) - 1 - is_used[:, ::-1].argmax(axis=1)
@@ -147,7 +148,8 @@ def _predictions(sample: Array, items: Array) -> Array:
     The other items are weighted by their covariance with it, which allows for reverse wording and for several scales.
     Each person is left out of the weights that are used for them.
     """
-    scores, is_known = _normal_scores(sample), ~np.isnan(sample)
+    scores = _normal_scores(sample)
+    is_known = ~np.isnan(sample)
     own = scores[:, items]
     if scores.shape[1] > _MOST_ITEMS_TO_WEIGH:
         predicted = scores.sum(axis=1, keepdims=True) - own
@@ -228,19 +230,22 @@ def _likeliest(values: Array, counts: Array, sample: Array, is_open: Array) -> _
     weighed = [(candidate.odds_from_numbers(), candidate) for candidate in _candidates(values, counts, is_open)]
     if certain := [candidate for odds, candidate in weighed if odds == np.inf]:
         return max(certain, key=lambda candidate: (len(candidate.items), len(candidate.codes)))
-    best, best_odds = None, SURE
+    best = None
+    best_odds = SURE
     for odds, candidate in weighed:
         if odds > -np.inf:
             odds += _odds_from_people(sample, candidate)
         if odds > best_odds:
-            best, best_odds = candidate, odds
+            best = candidate
+            best_odds = odds
     return best
 
 
 def find_codes(values: Array, counts: Array, sample: Array, is_open: Array) -> Codes:
     """`counts` is (items, values) for the ascending `values`. `sample` holds the answers of some or all of the people,
     with NaN for none. Items that are not `is_open` have a declared scale, and only serve as evidence."""
-    counts, sample = counts.copy(), sample.copy()
+    counts = counts.copy()
+    sample = sample.copy()
     found: Codes = {}
     while candidate := _likeliest(values, counts, sample, is_open):
         is_code = np.isin(values, candidate.codes)

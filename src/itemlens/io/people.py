@@ -79,7 +79,8 @@ def join_people(table: Table, source: object, id_spec: str, request: Request) ->
 
 def carry_over(reading: Reading, person: Array, names: Sequence[str]) -> None:
     """Fill a person's blank cells from their other rows, where those all agree. `person` numbers `reading.rows`."""
-    table, filled = reading.table, {}
+    table = reading.table
+    filled = {}
     for name in names:
         column = table.column(name, reading.rows)
         is_known = column.where(lambda value: folded(value) not in table.blanks or value == "NA")

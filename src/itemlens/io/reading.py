@@ -208,7 +208,8 @@ class Reading:
 
     def note_labels_read_as_missing(self, name: str) -> None:
         """Those that could have been meant as a group."""
-        column, named = self.table.column(name, self.rows), self.table.value_labels.get(name, {})
+        column = self.table.column(name, self.rows)
+        named = self.table.value_labels.get(name, {})
         declared = self.table.declared_missing.get(name, lambda _: False)
         for code, value in [] if self.settings.keep_na else column.present():
             label = named.get(value, "")

@@ -129,7 +129,8 @@ def read_design(reading: Reading, person: Array | None) -> Design | None:
     if settings.jk_zone and settings.jk_rep:
         replicates = _jackknife(reading, settings.jk_zone, settings.jk_rep, weights)
         return Design(weights, replicates=replicates, source=f"{replicates.shape[1]} jackknife replicates")
-    clusters, source = person, "linearisation"
+    clusters = person
+    source = "linearisation"
     if settings.cluster:
         clusters, labels = reading.complete_labels(settings.cluster, "--cluster")
         source += f" over the clusters in {settings.cluster}"

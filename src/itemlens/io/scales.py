@@ -128,7 +128,7 @@ def read_scales(raw: Raw, reading: Reading, worth: Worth, keyed: Collection[str]
     parts = math.lcm(*(fraction.denominator for fraction in exact.values()))
     for name in stepped:
         scores[name] = {value: float(exact[score]) for value, score in scores[name].items()}
-        _check_size(name, scores[name].values(), min(parts, 10**9))
+        _check_size(name, scores[name].values(), parts)
     worth = Worth(scores, worth.levels, worth.sliders)
     ends = _ends(raw, reading, worth, keyed, parts)
     by_key = "scored right or wrong by the key"

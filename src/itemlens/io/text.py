@@ -27,7 +27,7 @@ def decoded_lines(content: bytes, place: str, encoding: str | None) -> tuple[byt
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.strip():
         raise InputError(f"{place} is empty. Check that it was saved or exported in full.")
-    if b"\0" in data[:4096]:
+    if 100 * data.count(b"\0", 0, 4096) > min(len(data), 4096):
         raise InputError(f"{place} is not text, and {FORMATS}. Save it as CSV or, if it is text, name its --encoding.")
     return data, [] if encoding or used == "utf-8" else [f"Read as {used}; --encoding changes this."]
 
@@ -52,7 +52,8 @@ class _Start:
         reader = csv.reader(
             map(bytes.decode, io.BytesIO(data)), delimiter=separator, skipinitialspace=separator != "\t"
         )
-        rows, last_lines = [], []
+        rows = []
+        last_lines = []
         # With the wrong separator, or after an open quote, a field can be too long for the reader.
         with suppress(csv.Error):
             for row in itertools.islice(reader, request.skip_rows + HEADER_WITHIN):
@@ -83,7 +84,8 @@ def _delimited(data: bytes, place: str, request: Request) -> Table:
     if not starts:
         raise InputError(f"{place} is not a readable table: its first field is too long. Look for an unclosed quote.")
     start = max(starts, key=lambda start: start.merit)
-    separator, header = start.separator, start.header
+    separator = start.separator
+    header = start.header
     if not header.found and (separator == " " or header.width == 1):
         refuse_if_fixed_width(data, place, request)
     names = ["", *header.names] if start.has_row_names else header.names
@@ -151,9 +153,11 @@ class _Rows:
 
     def _records(self, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row with its last line. A quote may run over several lines, but not over other people's rows."""
-        number, stray_quotes = 0, []
+        number = 0
+        stray_quotes = []
         while number < len(lines):
-            line, first = lines[number], number
+            line = lines[number]
+            first = number
             row = self._fields([line]) if '"' in line else self._split(line)
             if row and row[-1].endswith("\n"):
                 if self._is_whole_row(line) and all(map(self._is_whole_row, lines[number + 1 : number + 2])):

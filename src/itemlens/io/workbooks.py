@@ -83,7 +83,8 @@ def read_workbook(content: bytes, place: str, request: Request) -> Table:
         for title, rows in long_enough.items()
     }
     title = max(headers, key=lambda name: (headers[name].found, len(sheets[name])))
-    header, rows = headers[title], sheets[title]
+    header = headers[title]
+    rows = sheets[title]
     if header.found and len(rivals := [name for name in headers if headers[name].found == header.found]) > 1:
         listed = " and ".join(map(quoted, rivals))
         raise InputError(f"In {place}, the sheets {listed} hold the named columns. Choose one with --sheet.")

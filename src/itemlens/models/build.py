@@ -92,6 +92,10 @@ def _item_blocks(items: Items, spec: ModelSpec, priors: _Priors) -> list[Block]:
     slope_block = Block("slopes", Status.FREE, slopes, priors.slope)
     if spec.common_slope:
         slope_block = Block("slopes", Status.SHARED, slopes, priors.slope, owner=items.term_of[slopes] - 1)
+    shapes = of_role(Role.SHAPE)
+    shape_block = Block("shapes", Status.FREE, shapes, priors.shape)
+    if spec.common_thresholds:
+        shape_block = Block("shapes", Status.SHARED, shapes, priors.shape, owner=items.argument_of[shapes] - 1)
     guess_block = Block("guessing", Status.PENALISED, of_role(Role.GUESS), _GUESS_SD, _GUESS_MEAN)
     if spec.guessing:
         guess_block = Block("guessing", Status.FIXED, of_role(Role.GUESS), prior_mean=np.array(spec.guessing))
@@ -99,7 +103,7 @@ def _item_blocks(items: Items, spec: ModelSpec, priors: _Priors) -> list[Block]:
         Block("intercepts", Status.FREE, of_role(Role.INTERCEPT), priors.intercept),
         slope_block,
         Block("splines", Status.PENALISED, splines, by_order(splines, TUNING.item_spline_sds, 1)),
-        Block("shapes", Status.FREE, of_role(Role.SHAPE), priors.shape),
+        shape_block,
         Block("shape trends", Status.PENALISED, trends, by_order(trends, TUNING.shape_trend_sds, 0)),
         guess_block,
     ]
@@ -109,8 +113,14 @@ def _density_blocks(density: Density, spec: ModelSpec, priors: _Priors, design: 
     """`design` is (groups, sets): how the groups' densities differ."""
     targets = density.items.targets
     spline_sds = np.repeat(TUNING.density_spline_sds[: density.splines], targets)
+    pairs = targets * (targets - 1) // 2
+    correlations = Block(CORRELATIONS, Status.FREE, np.empty(0, int), 9.0, count=pairs, start=0.3)
+    products = density.products
+    if spec.uncorrelated:
+        correlations = Block(CORRELATIONS, Status.FIXED, np.empty(0, int), count=pairs)
+        products = products[np.equal(*density.pairs)]
     blocks = [
-        Block(CORRELATIONS, Status.FREE, np.empty(0, int), 9.0, count=targets * (targets - 1) // 2, start=0.3),
+        correlations,
         Block("density splines", Status.UNIT, density.curved, spline_sds),
         Block(MEANS, Status.FREE, density.lines, priors.mean, design=design),
         Block("covariates", Status.FREE, density.tilts, priors.mean),
@@ -119,13 +129,15 @@ def _density_blocks(density: Density, spec: ModelSpec, priors: _Priors, design: 
         return blocks
     return [
         *blocks,
-        Block(VARIANCES, Status.FREE, density.products, priors.variance, design=design),
+        Block(VARIANCES, Status.FREE, products, priors.variance, design=design),
         Block("group splines", Status.PENALISED, density.curved, spline_sds, design=design),
     ]
 
 
 def _dif_block(items: Items, spec: ModelSpec, priors: _Priors, contrasts: Array) -> Block:
-    sds = {Role.INTERCEPT: priors.intercept_dif, Role.SHAPE: priors.shape_dif}
+    sds = {Role.INTERCEPT: priors.intercept_dif}
+    if not spec.common_thresholds:
+        sds[Role.SHAPE] = priors.shape_dif
     if not spec.common_slope:
         sds[Role.SLOPE] = priors.slope_dif
     by_parameter = np.array([sds.get(role, np.nan) for role in Role])[items.role]

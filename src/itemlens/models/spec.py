@@ -16,6 +16,10 @@ class ModelSpec:
     families: tuple[Family, ...] = ()
     """Default: graded, which for a binary item is the 2PL."""
     common_slope: bool = False
+    common_thresholds: bool = False
+    """The rating scale model: ordered items, and groups, differ only in where the same thresholds lie."""
+    uncorrelated: bool = False
+    """The factors, in every group."""
     covariates: Literal["unused", "linear", "curved"] = "unused"
     """How they predict ability."""
     guessing: tuple[float, ...] = ()

@@ -14,7 +14,8 @@ from itemlens.report.style import BLUE, ORANGE, WIDTH, Plot, canvas, look, short
 from itemlens.report.tables import frame
 
 _ABILITY = np.linspace(-4, 4, 41)
-_PANELS, _MOST_DRAWN = 20, 200
+_PANELS = 20
+_MOST_DRAWN = 200
 
 
 def _along(calibration: Calibration, direction: Array) -> Array:
@@ -23,7 +24,8 @@ def _along(calibration: Calibration, direction: Array) -> Array:
 
 def _item_curves(calibration: Calibration, item: int) -> tuple[Array, Array]:
     """(categories, points) probabilities in the reference group, and the item's information."""
-    items, local = calibration.fit.model.items, calibration.fit.point.local[0]
+    items = calibration.fit.model.items
+    local = calibration.fit.point.local[0]
     ability = _along(calibration, 1.0 * items.loads[item])
     chances = items.probabilities(local, ability)[calibration.responses.answers.cells_of(item)]
     steepness = ((items.slopes(local)[item] / calibration.unit) ** 2).sum()
@@ -32,7 +34,8 @@ def _item_curves(calibration: Calibration, item: int) -> tuple[Array, Array]:
 
 @styled()
 def item_figure(calibration: Calibration, item: int) -> Plot:
-    responses, (chances, information) = calibration.responses, _item_curves(calibration, item)
+    responses = calibration.responses
+    chances, information = _item_curves(calibration, item)
     figure, axes = canvas(3.2, top=0.6, right=0.65)
     values = responses.worth[responses.answers.cells_of(item)]
     handles = [axes.plot(_ABILITY, own, **look(k) | {"marker": ""})[0] for k, own in enumerate(chances)]
@@ -53,10 +56,11 @@ def panel_figure(calibration: Calibration, items: range) -> Plot:
     axes: Any = figure.add_axes((0, 0, 1, 1), xlim=(-0.05, 4), ylim=(-rows, 0))
     axes.set_axis_off()
     for place, item in enumerate(items):
-        left, bottom = place % 4, -(place // 4) - 0.92
+        left = place % 4
+        bottom = -(place // 4) - 0.92
         chances = _item_curves(calibration, item)[0]
         axes.plot(left + np.array([0, 0, 0.88]), bottom + np.array([0.7, 0, 0]), color="#999999", linewidth=0.7)
-        for k, own in enumerate(chances[len(chances) == 2 :]):
+        for k, own in enumerate(chances[1:] if len(chances) == 2 else chances):
             axes.plot(left + 0.11 * (_ABILITY + 4), bottom + 0.7 * own, **look(k) | {"marker": ""}, linewidth=1.1)
         axes.text(left, bottom + 0.75, short(calibration.responses.items[item], 16), fontsize=8)
     return figure
@@ -65,7 +69,9 @@ def panel_figure(calibration: Calibration, items: range) -> Plot:
 @styled()
 def information_figure(calibration: Calibration) -> Plot:
     """The information in an average person's answers about each factor, with the others at their means."""
-    responses, items, local = calibration.responses, calibration.fit.model.items, calibration.fit.point.local[0]
+    responses = calibration.responses
+    items = calibration.fit.model.items
+    local = calibration.fit.point.local[0]
     answered = responses.answers.by_item(responses.answers.cell_counts) / responses.people
     figure, axes = canvas(3.0, top=0.35, right=0.65)
     handles = []
@@ -75,7 +81,8 @@ def information_figure(calibration: Calibration) -> Plot:
         handles += axes.plot(_ABILITY, information, **look(k) | {"marker": ""})
     labels = [short(name, 14) for name in responses.factors]
     if items.targets == 1:
-        twin, labels = axes.twinx(), ["information", "standard error"]
+        twin = axes.twinx()
+        labels = ["information", "standard error"]
         handles += twin.plot(_ABILITY, 1 / np.sqrt(information + 1e-9), color=ORANGE, linestyle="--")
         twin.set(ylabel="Standard error", ylim=(0, 1.5))
         handles[0].set_color(BLUE)

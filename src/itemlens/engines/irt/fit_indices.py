@@ -184,6 +184,13 @@ def fit_indices(fit: Fit, groups: Sequence[Margins], parameters: int | None = No
     estimated = fit.model.estimated(fit.free)
     df = sum(len(margins.observed) for margins in groups) - (parameters or len(estimated))
     if df < 1 or not all(len(margins.first) for margins in groups):
+        pairs = min(len(margins.first) for margins in groups)
+        items = len(fit.model.items.families)
+        if 2 * pairs < items * (items - 1):
+            raise FitError(
+                f"Too few people answered the same items: {pairs:,} pairs of items have the {_FEWEST_FOR_A_PAIR} "
+                "people that a pair needs."
+            )
         raise FitError("There are too few items to leave any degrees of freedom.")
     by_group = []
     misfits = []
