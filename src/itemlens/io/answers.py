@@ -107,7 +107,11 @@ def score(
     ]
     lowest = np.array([own.worth[0] for own in items])
     points = np.concatenate([np.subtract(own.worth, own.worth[0]) for own in items]) * scales.parts
-    codes = _recoded(raw.codes, np.array([own.to_score for own in items]))
+    to_score = np.array([own.to_score for own in items])
+    # A large, complete test whose raw codes are in order of worth need not be copied.
+    is_used = np.array([item.counts > 0 for item in raw.items])
+    is_scored = not any(map(raw.total, Blank)) and (to_score == np.arange(CODES))[is_used].all()
+    codes = raw.codes if is_scored else _recoded(raw.codes, to_score)
     answers = Answers(codes, np.array([len(own.worth) for own in items]), points.round().astype(np.int64))
     _note_unused_categories(reading, answers, raw.names)
 

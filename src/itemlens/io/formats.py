@@ -94,6 +94,10 @@ def _from_archive(path: Path, request: Request) -> tuple[str, bytes, Request]:
             return tidy(PurePosixPath(chosen[0]).name), _unpacked(stream, path.name), request
 
 
+def _as_bytes(content: Path | bytes) -> bytes:
+    return content.read_bytes() if isinstance(content, Path) else content
+
+
 def _from_content(content: Path | bytes, place: str, request: Request) -> Table:
     """Unpacked files stay in memory, so that no copy of people's answers is left on the disk."""
     suffix = Path(place).suffix.lower()
@@ -103,13 +107,12 @@ def _from_content(content: Path | bytes, place: str, request: Request) -> Table:
         return _from_statistical(content, place, request.encoding)
     if suffix in _PARQUET:
         return _from_parquet(content, place)
-    data = content.read_bytes() if isinstance(content, Path) else content
     if suffix not in _WORKBOOKS:
-        return read_text(data, place, request)
+        return read_text(_as_bytes(content), place, request)
     from python_calamine import CalamineError
 
     try:
-        return read_workbook(data, place, request)
+        return read_workbook(_as_bytes(content), place, request)
     except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, KeyError, OSError) as error:
         raise _unreadable(place, error) from None
 

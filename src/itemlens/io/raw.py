@@ -89,9 +89,9 @@ class Raw:
 
     def take(self, people: Array) -> "Raw":
         """These people, in order; one who is listed twice counts twice."""
-        change = np.bincount(people, minlength=self.people) - 1
-        if not change.any():
+        if len(people) == self.people and (np.diff(people) == 1).all():
             return self
+        change = np.bincount(people, minlength=self.people) - 1
         changed = np.flatnonzero(change)
         by_item = Raw(self.items, self.codes[changed])
         items = []
@@ -196,7 +196,8 @@ class Coder:
         counts = np.bincount(lookup, column.counts, CODES).astype(np.int64)
         counts[Blank.PLAIN] = 0
         item = RawItem(name, list(code_of), counts, first_row, reading.table.value_labels.get(column.name, {}))
-        return item, looked_up(lookup, column.codes)
+        is_in_order = column.codes.itemsize == 1 and all(lookup[old] == old + 1 for old, _ in present)
+        return item, column.codes.view(np.int8) + 1 if is_in_order else looked_up(lookup, column.codes)
 
 
 def refuse_errors(raw: Raw, reading: Reading) -> None:

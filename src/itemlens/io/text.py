@@ -34,6 +34,7 @@ def decoded_lines(content: bytes, place: str, encoding: str | None) -> tuple[byt
 
 def read_text(content: bytes, place: str, request: Request) -> Table:
     data, notes = decoded_lines(content, place, request.encoding)
+    del content  # a second copy of a large file
     table = read_fixed_width(data, place, request) if request.layout else _delimited(data, place, request)
     return replace(table, notes=(*notes, *table.notes))
 
@@ -96,7 +97,7 @@ def _delimited(data: bytes, place: str, request: Request) -> Table:
         stream.readline()
     body = data[stream.tell() :]
     length = body.count(b"\n") + (not body.endswith(b"\n"))
-    if not _is_plain(body, separator, len(names)):
+    if not _is_plain(body, separator, len(names), length):
         rows = _Rows(place, separator, names, start.lines_above_data, notes)
         body, length = rows.rewritten(body)
     keys = [f"column {position}" for position in range(len(names))]
@@ -116,12 +117,14 @@ def _delimited(data: bytes, place: str, request: Request) -> Table:
     return Table(place, names, length, read, first_line, "line", notes=tuple(notes), decimal_comma=separator == ";")
 
 
-def _is_plain(body: bytes, separator: str, width: int) -> bool:
-    """Whether every line plainly has the header's width. This takes a twentieth of the time of parsing."""
+def _is_plain(body: bytes, separator: str, width: int, length: int) -> bool:
+    """Whether every line plainly has the header's width. This takes a small part of the time of parsing."""
     mark = separator.encode()
-    if mark + b' "' in body or width == 1:
+    skeleton = body.translate(None, bytes(set(range(256)) - {*mark, *b'"\n'}))
+    if width == 1 or (b'"' in skeleton and mark + b' "' in body):
         return False
-    return all(line.count(mark) == width - 1 and not line.count(b'"') % 2 for line in io.BytesIO(body))
+    skeleton = skeleton.replace(b'""', b"") + (b"" if body.endswith(b"\n") else b"\n")
+    return len(skeleton) == width * length and skeleton.count(mark * (width - 1) + b"\n") == length
 
 
 @dataclass(frozen=True)
