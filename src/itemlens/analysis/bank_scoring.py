@@ -89,7 +89,9 @@ def calibrate_on_bank(whole: Responses, settings: FitSettings) -> BankCalibratio
     whole = with_groups_to_fit(whole, settings)
     screening = _screening(whole)
     responses = with_declared_categories(whole.select(screening.usable))
-    named = choose_model(responses, whole, settings.model).spec if settings.model else ModelSpec("ml", covariates="linear")
+    named = (
+        choose_model(responses, whole, settings.model).spec if settings.model else ModelSpec("ml", covariates="linear")
+    )
     spec = bank_spec(responses, named)
     free = free_items(responses, whole, settings.free)
     store = Store()

@@ -85,6 +85,8 @@ def choose_model(responses: Responses, whole: Responses, models: tuple[str, ...]
     is_rating_scale = _RATING_SCALE in general
     if is_rating_scale and {name for name, _ in entries} - {_RATING_SCALE, "rasch"}:
         raise InputError("rsm gives all items one slope and one set of thresholds. Write --model rsm alone.")
+    if is_rating_scale and responses.bank:
+        raise InputError("A bank fixes each item's own thresholds, so new items cannot be rsm. Use --model rasch.")
     binary: Any = (
         "rasch" if is_rating_scale else next((name for name in general if name in get_args(BinaryModel)), "2pl")
     )

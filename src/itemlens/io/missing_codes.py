@@ -28,6 +28,8 @@ _CERTAIN_GAP = 20.0
 _MOST_CODES = 4
 _LARGEST_SHARE = 0.25
 """Only the numbers can make a code of a value that is given more often than this."""
+_LARGEST_THIRD_SHARE = 0.15
+"""The same, where only two values would be left."""
 _CARELESS = 0.15
 """The share of those at a true end who chose it for some other reason than their trait."""
 _STOPPED = 0.02
@@ -207,7 +209,8 @@ def _odds_from_people(sample: Array, candidate: _Candidate) -> float:
     share = divide(is_code.sum(axis=0), (~np.isnan(answers)).sum(axis=0))
     if not share.any():
         return 0.0
-    if share[share > 0].mean() > _LARGEST_SHARE or share.max() > 2 * _LARGEST_SHARE:
+    largest = _LARGEST_SHARE if len(candidate.scale) > 2 else _LARGEST_THIRD_SHARE
+    if share[share > 0].mean() > largest or share.max() > 2 * _LARGEST_SHARE:
         return -np.inf
     predictions = candidate.side * _predictions(sample, candidate.items)
     scores = candidate.side * _normal_scores(np.where(is_code, np.nan, answers))

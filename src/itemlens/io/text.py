@@ -97,7 +97,7 @@ def _delimited(data: bytes, place: str, request: Request) -> Table:
         stream.readline()
     body = data[stream.tell() :]
     length = body.count(b"\n") + (not body.endswith(b"\n"))
-    if not _is_plain(body, separator, len(names), length):
+    if not body.isspace() and body and not _is_plain(body, separator, len(names), length):
         rows = _Rows(place, separator, names, start.lines_above_data, notes)
         body, length = rows.rewritten(body)
     keys = [f"column {position}" for position in range(len(names))]
@@ -112,7 +112,7 @@ def _delimited(data: bytes, place: str, request: Request) -> Table:
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{place} is not a readable table: {str(error).splitlines()[0]}") from None
 
-    length = length if body.strip() else 0
+    length = length if body and not body.isspace() else 0
     first_line = start.lines_above_data + 1
     return Table(place, names, length, read, first_line, "line", notes=tuple(notes), decimal_comma=separator == ";")
 

@@ -37,11 +37,14 @@ def ask_about_two_digit_codes(
     raw: Raw, reading: Reading, scores: Mapping[str, Scores], open_items: Collection[str]
 ) -> None:
     numbers = {name: set(scores[name].values()) for name in raw.names if name in open_items}
-    if not any(map(_must_be_codes, numbers.values())):
+    # A skewed item on a scale of 1 to 11 may leap too, but then others fill its gap.
+    top_of_ratings = max((max(own) for own in numbers.values() if {4, 5} <= own and max(own) < 70), default=0)
+    sure = {name for name, own in numbers.items() if _must_be_codes(own) and max(own) > top_of_ratings}
+    if not sure:
         return
     # One item that must hold codes speaks for the others that could, but not for a rating from 0 to 10.
     coded = [
-        name for name, own in numbers.items() if _must_be_codes(own) or (_could_be_codes(own) and not {4, 5} <= own)
+        name for name, own in numbers.items() if name in sure or (_could_be_codes(own) and not {4, 5} <= own)
     ]
     used = {number for name in coded for number in numbers[name]}
     rules = [f"{ten}0:{ten}9={credit}" for ten, credit in _CREDIT.items() if ten and ten in {own // 10 for own in used}]
