@@ -119,11 +119,10 @@ def test_nothing_is_shown_about_a_group_of_one(tmp_path):
     assert set(rows["decision"]) <= {"inconclusive", "not testable"}
     assert rows["effect", "p", "higher_for"].null_count().row(0) == (24, 24, 24)
     assert result.impact.filter(focal="alone")["gap_with_flagged", "pass_rate_focal"].row(0) == (None, None)
-    assert [name for name, table in result.tables.items() if "alone" in table["focal"]] == [
-        "items",
-        "impact",
-        "anchor_rounds",
-    ]
+    for name in result.tables.keys() - {"items", "impact", "anchor_rounds"}:
+        own = result.tables[name].filter(pl.any_horizontal(False, pl.col(pl.String) == "alone"))
+        assert np.isnan(own.select(pl.col(pl.Float64)).to_numpy()).all(), name
+    assert result.tables["groups"].filter(group="alone").height == 1
 
 
 def test_ordered_pandas_categories():

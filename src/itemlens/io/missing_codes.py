@@ -23,6 +23,8 @@ SURE = 6.0
 _ODD_SCALE = SURE + 2
 """The log odds for a scale of an odd shape: enough to ask, unless the people speak against it."""
 _LIKELY_CODE = 2.0
+_CLIFF = 5
+"""A ratio of counts, and the fewest answers that can show one."""
 _CERTAIN_GAP = 20.0
 """So many answers were to be expected in a gap that it cannot be chance."""
 _MOST_CODES = 4
@@ -86,7 +88,8 @@ class _Candidate:
         are_usual = all(looks_like_a_code(code) for code in codes if code)
         is_far = len(scale) > 1 and distance > max(3 * step, np.ptp(scale))
         if are_usual and codes.all() and empty_steps > 1:
-            if expected > _CERTAIN_GAP and (len(scale) > 1 or self.is_whole_test):
+            # Where other items use the values in the gap, it must be as wide as this scale: steps can lie close.
+            if expected > _CERTAIN_GAP and (self.is_whole_test or 0 < np.ptp(scale) <= distance):
                 return np.inf
             if is_far and self.is_whole_test:
                 return np.inf
@@ -101,7 +104,14 @@ class _Candidate:
         if codes[0] < 0 <= scale.min() and (empty_steps or -codes[-1] != scale.max()):
             return _ODD_SCALE
         is_likely = are_usual and len(scale) > 2 and not 0 <= codes[-1] < 7
-        return min(expected, _ODD_SCALE) + (_LIKELY_CODE if is_likely else 0.0)
+        return min(expected, _ODD_SCALE) + (_LIKELY_CODE if is_likely else 0.0) + self._odds_from_a_cliff()
+
+    def _odds_from_a_cliff(self) -> float:
+        """The tail of a scale tapers. Two codes are about as rare as each other, and far rarer than the scale's end."""
+        if len(self.codes) != 2:
+            return 0.0
+        end, first, second = self.counts[self.inside - 1 :]
+        return _LIKELY_CODE if end > _CLIFF * max(first, second) and 2 * second > first >= _CLIFF else 0.0
 
     def _leaves_a_scale(self) -> bool:
         """Scales start at 0 or 1, or run as far below zero as above it."""
