@@ -104,7 +104,9 @@ def test_points_in_fives_are_no_codes():
 
 
 def test_a_skewed_item_among_ratings_to_11_holds_no_codes():
-    data = scale(categories=11, lowest=1).with_columns(pl.when(pl.col("q1") < 11).then(pl.col("q1").clip(1, 3)).otherwise(11).alias("q1"))
+    data = scale(categories=11, lowest=1).with_columns(
+        pl.when(pl.col("q1") < 11).then(pl.col("q1").clip(1, 3)).otherwise(11).alias("q1")
+    )
     same_scores(responses(data, "--group g"), data)
 
 

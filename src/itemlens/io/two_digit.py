@@ -43,9 +43,7 @@ def ask_about_two_digit_codes(
     if not sure:
         return
     # One item that must hold codes speaks for the others that could, but not for a rating from 0 to 10.
-    coded = [
-        name for name, own in numbers.items() if name in sure or (_could_be_codes(own) and not {4, 5} <= own)
-    ]
+    coded = [name for name, own in numbers.items() if name in sure or (_could_be_codes(own) and not {4, 5} <= own)]
     used = {number for name in coded for number in numbers[name]}
     rules = [f"{ten}0:{ten}9={credit}" for ten, credit in _CREDIT.items() if ten and ten in {own // 10 for own in used}]
     specs = reading.targets.specs(coded)
