@@ -59,6 +59,7 @@ LIMITS = {
     "Points on an item": "POINTS",
     "Factors": "FACTORS",
     "Covariate columns, counting each category": "COVARIATE_COLUMNS",
+    "Effects in a [joint model](joint.md)": "JOINT_EFFECTS",
     "Replicate weights or zones": "REPLICATES",
     "Bytes in a file, also once unpacked": "FILE_BYTES",
     "Bytes in a workbook once unpacked": "UNPACKED_WORKBOOK_BYTES",
@@ -69,7 +70,9 @@ LIMITS = {
 
 def test_table_of_limits():
     table = (ROOT / "docs/input.md").read_text().partition("## Limits")[2]
-    stated = {LIMITS[what]: number for what, number in re.findall(r"^\| (.+) \| ([0-9,]+) \|$", table, re.M)}
+    stated = {
+        LIMITS[what.partition(":")[0]]: number for what, number in re.findall(r"^\| (.+) \| ([0-9,]+) \|$", table, re.M)
+    }
     assert stated == {name: f"{getattr(limits, name):,}" for name in filter(str.isupper, dir(limits))}
 
 
