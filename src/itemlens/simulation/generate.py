@@ -14,7 +14,8 @@ from itemlens.engines.arrays import Array
 from itemlens.simulation.designs import Confounded, ExtraFactor, Scenario, Standard
 from itemlens.simulation.habits import Habits
 
-REFERENCE, FOCAL = "reference", "focal"
+REFERENCE = "reference"
+FOCAL = "focal"
 _LOADING = 2.0
 _SCHOOL_EFFECT = 0.35
 
@@ -81,19 +82,24 @@ def _abilities(scenario: Standard, rng: np.random.Generator, is_focal: Array) ->
 
 
 def _standard(scenario: Standard, rng: np.random.Generator) -> _Draft:
-    people, count, names = scenario.people, scenario.items, _names(scenario.items)
+    people = scenario.people
+    count = scenario.items
+    names = _names(scenario.items)
     settings: dict[str, Any] = {"group": "group", "reference": REFERENCE} | _factor_settings(names, scenario.factors)
     if scenario.groups:
         share = scenario.focal_share or 1 - 1 / scenario.groups
         focal_people = int(np.clip(round(people * share), 1, people - 1))
         code = np.append(np.zeros(people - focal_people, int), 1 + np.arange(focal_people) % (scenario.groups - 1))
         labels = [REFERENCE, *([FOCAL] if scenario.groups == 2 else _names(scenario.groups - 1, FOCAL))]
-        exposure, mean = 1.0 * (code > 0), -scenario.gap * code / (scenario.groups - 1)
+        exposure = 1.0 * (code > 0)
+        mean = -scenario.gap * code / (scenario.groups - 1)
         columns: dict[str, Any] = {"group": pl.Series(labels).gather(code)}
     else:
         # One SD below the mean stands for the reference group, and one SD above for the focal.
         quantity = rng.normal(size=people)
-        exposure, mean, columns = (quantity + 1) / 2, -scenario.gap * (quantity + 1) / 2, {"quantity": quantity}
+        exposure = (quantity + 1) / 2
+        mean = -scenario.gap * (quantity + 1) / 2
+        columns = {"quantity": quantity}
         settings = {"continuous": "quantity"} | _factor_settings(names, scenario.factors)
     is_focal = exposure > 0.5
     ability = _abilities(scenario, rng, is_focal) + mean[:, None]
@@ -149,7 +155,8 @@ def _true_sizes(
     scenario: Standard, curve: Callable[..., Array], unfair: Array, shift: Array, scores: list[Array]
 ) -> Table:
     """Each item's true `effect`, as delta or a standardised difference, and its `points`; NaN where not defined."""
-    effect, points = np.where(unfair, np.nan, 0.0), np.where(unfair, np.nan, 0.0)
+    effect = np.where(unfair, np.nan, 0.0)
+    points = np.where(unfair, np.nan, 0.0)
     if (
         scenario.model in ("2pl", "1pl", "rasch")
         and not (scenario.slipping or scenario.schools)
@@ -157,8 +164,10 @@ def _true_sizes(
     ):
         effect = DELTA_PER_LOGIT * shift + 0.0
     if scenario.groups == 2 and scenario.shape == "normal" and not scenario.schools:
-        ability, share = np.linspace(-9, 9, 361), scenario.focal_share or 0.5
-        reference, focal = np.exp(-(ability**2) / 2), np.exp(-((ability + scenario.gap) ** 2) / 2)
+        ability = np.linspace(-9, 9, 361)
+        share = scenario.focal_share or 0.5
+        reference = np.exp(-(ability**2) / 2)
+        focal = np.exp(-((ability + scenario.gap) ** 2) / 2)
         shared = reference * focal / ((1 - share) * reference + share * focal)
         for item in np.flatnonzero(unfair):
             difference = (curve(item, ability, 1.0) - curve(item, ability, 0.0)).sum(axis=1)
@@ -169,15 +178,19 @@ def _true_sizes(
 
 
 def _extra_factor(scenario: ExtraFactor, rng: np.random.Generator) -> _Draft:
-    people, count, names = scenario.people, scenario.items, _names(scenario.items)
-    ability, extra = rng.normal(size=(people, scenario.factors)), rng.normal(size=people)
+    people = scenario.people
+    count = scenario.items
+    names = _names(scenario.items)
+    ability = rng.normal(size=(people, scenario.factors))
+    extra = rng.normal(size=people)
 
     def pull(factor: Array, relation: str) -> Array:
         return factor * (relation in ("linear", "quadratic")) + (factor**2 - 1) * (relation == "quadratic")
 
     is_focal = rng.random(people) < expit(pull(ability[:, 0], scenario.impact) + pull(extra, scenario.extra))
     chosen = rng.choice(count, scenario.extra_items * (scenario.extra != "none"), replace=False)
-    on_extra, intercepts = np.isin(np.arange(count), chosen), rng.normal(size=count)
+    on_extra = np.isin(np.arange(count), chosen)
+    intercepts = rng.normal(size=count)
     logits = _LOADING * (ability[:, np.arange(count) % scenario.factors] + extra[:, None] * on_extra) + intercepts
     scores = list((rng.random(logits.shape) < expit(logits)).astype(np.int8).T)
     unfair = on_extra & (scenario.extra != "fair")
@@ -188,7 +201,8 @@ def _extra_factor(scenario: ExtraFactor, rng: np.random.Generator) -> _Draft:
 
 def _confounding(scenario: Confounded, w1: Array, w2: Array) -> tuple[Array, Array]:
     """What the covariates add to the logits of the group and of the studied items."""
-    on_group, on_item = -0.4 * w1 + 0.6 * w2, 0.4 * w1 - 0.4 * w2
+    on_group = -0.4 * w1 + 0.6 * w2
+    on_item = 0.4 * w1 - 0.4 * w2
     if scenario.confounding == "nonlinear":
         on_group = on_group + 0.4 * (w1**2 - 1) + 0.5 * np.sin(2 * w1) + 0.5 * w1 * w2
         on_item = on_item + 0.9 * (np.abs(w1) - 0.8) + 0.4 * np.sin(2 * w1) + 0.4 * w1 * w2
@@ -197,14 +211,18 @@ def _confounding(scenario: Confounded, w1: Array, w2: Array) -> tuple[Array, Arr
 
 
 def _confounded(scenario: Confounded, rng: np.random.Generator) -> _Draft:
-    people, studied, anchors = scenario.people, scenario.dif_items, scenario.items - scenario.dif_items
+    people = scenario.people
+    studied = scenario.dif_items
+    anchors = scenario.items - scenario.dif_items
     general = scenario.estimand == "general"
-    w1, w2 = rng.normal(size=people), rng.integers(2, size=people)
+    w1 = rng.normal(size=people)
+    w2 = rng.integers(2, size=people)
     on_group, on_item = _confounding(scenario, w1, w2)
     is_focal = rng.random(people) < expit(on_group)
     ability = rng.normal(size=people) + general * (0.4 * w1 - 0.5 * is_focal)
     logit = ability + on_item + is_focal * (scenario.effect + scenario.effect_slope * ability)
-    slopes, difficulties = rng.uniform(0.8, 2, anchors), rng.uniform(-1.5, 1.5, anchors)
+    slopes = rng.uniform(0.8, 2, anchors)
+    difficulties = rng.uniform(-1.5, 1.5, anchors)
     logits = np.column_stack([np.tile(logit[:, None], studied), slopes * (ability[:, None] - difficulties)])
     scores = list((rng.random(logits.shape) < expit(logits)).astype(np.int8).T)
 
@@ -234,11 +252,16 @@ _DRAW: dict[type, Callable[..., _Draft]] = {Standard: _standard, ExtraFactor: _e
 
 def generate(scenario: Scenario, seed: np.random.SeedSequence) -> Simulated:
     rng = np.random.default_rng(seed)
-    draft, people = _DRAW[type(scenario)](scenario, rng), scenario.people
-    names, columns, settings = [str(name) for name in draft.truth["item"]], dict(draft.columns), dict(draft.settings)
-    booklet, stops_early = rng.integers(scenario.booklets, size=people), draft.is_focal & (rng.random(people) < 0.5)
+    draft = _DRAW[type(scenario)](scenario, rng)
+    people = scenario.people
+    names = [str(name) for name in draft.truth["item"]]
+    columns = dict(draft.columns)
+    settings = dict(draft.settings)
+    booklet = rng.integers(scenario.booklets, size=people)
+    stops_early = draft.is_focal & (rng.random(people) < 0.5)
     if scenario.booklets > 1:
-        columns["booklet"], settings["booklet"] = booklet + 1, "booklet"
+        columns["booklet"] = booklet + 1
+        settings["booklet"] = "booklet"
     for item, (name, scores) in enumerate(zip(names, draft.scores, strict=True)):
         blank = stops_early & (item >= scenario.items - scenario.unreached)
         if scenario.booklets > 1:

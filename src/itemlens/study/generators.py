@@ -50,7 +50,8 @@ class LikeTheFile:
                 "and multiply the people needed by the design effect."
             )
         calibration = calibrate(replace(responses, covariates=None), FitSettings())
-        fitted, fit = calibration.responses, calibration.fit
+        fitted = calibration.responses
+        fit = calibration.fit
         if dif_items >= len(fitted.items):
             raise InputError(f"dif_items is {dif_items}, but only {len(fitted.items)} items vary. Lower it.")
         rows = np.linspace(0, fitted.people - 1, min(fitted.people, _MOST_PATTERNS)).astype(int)
@@ -58,7 +59,8 @@ class LikeTheFile:
         factors = {
             name: np.array(fitted.items)[own].tolist() for name, own in zip(fitted.factors, fitted.loads.T, strict=True)
         }
-        seen, groups = dense(fitted.answers.codes[rows]) > 0, fitted.grouping.codes[rows]
+        seen = dense(fitted.answers.codes[rows]) > 0
+        groups = fitted.grouping.codes[rows]
         return cls(
             fitted.items,
             fit.model.items,
@@ -72,7 +74,8 @@ class LikeTheFile:
         )
 
     def __call__(self, people: int, dif: float, seed: np.random.SeedSequence) -> Simulated:
-        rng, count = np.random.default_rng(seed), len(self.names)
+        rng = np.random.default_rng(seed)
+        count = len(self.names)
         like = rng.integers(len(self.groups), size=people)
         group = self.groups[like]
         ability = self.means[group] + (self.roots[group] @ rng.normal(size=(people, self.items.targets, 1)))[..., 0]

@@ -83,7 +83,8 @@ def _measured(
 ) -> tuple[float, float]:
     """Power and its standard error."""
     batches = [range(count)[start : start + _BATCH] for start in range(0, count, _BATCH)]
-    jobs, found = [_Trials(generator, settings, round(people), dif, stage, own) for own in batches], np.empty(count)
+    jobs = [_Trials(generator, settings, round(people), dif, stage, own) for own in batches]
+    found = np.empty(count)
     for done, batch in enumerate(run_jobs(jobs, settings.jobs), 1):
         announce(f"Simulating {round(people):,} people with DIF of {dif:.2f}", min(done * _BATCH, count), count)
         found[[replicate for replicate, _ in batch]] = [share for _, share in batch]
@@ -94,7 +95,8 @@ def solve(
     generator: Generator, settings: PowerSettings, people: int | None, dif: float | None, tests: int
 ) -> PowerPlan:
     """Solve for whichever of people and DIF is None or, given both, for power. `tests` is the number of items."""
-    method, full = str(settings.method), settings.replicates
+    method = str(settings.method)
+    full = settings.replicates
     if people is not None and dif is not None:
         power, se = _measured(generator, settings, people, dif, 0, full)
         return PowerPlan(
@@ -102,10 +104,8 @@ def solve(
         )
     unknown: Literal["people", "dif"] = "people" if people is None else "dif"
     # A test's z-score grows with the DIF and with the root of the sample, which says how far to move after each try.
-    exponent, threshold = (
-        2 if people is None else 1,
-        -ndtri(settings.alpha / 2 / (1 if settings.adjust == "none" else tests)),
-    )
+    exponent = 2 if people is None else 1
+    threshold = -ndtri(settings.alpha / 2 / (1 if settings.adjust == "none" else tests))
 
     def needed(value: float, power: float) -> float:
         z = threshold + ndtri(np.clip(power, 0.02, 0.99))
@@ -115,10 +115,12 @@ def solve(
 
     z = threshold + ndtri(settings.power)
     value = float(np.clip((5.5 * z / dif) ** 2 if dif else 5.5 * z / np.sqrt(people or 1), *_BOUNDS[unknown]))
-    count, used = min(_PILOT, full), 0
+    count = min(_PILOT, full)
+    used = 0
     for stage in range(_MOST_STAGES):
         power, se = _measured(generator, settings, people or value, dif or value, stage, count)
-        used, is_near = used + count, abs(power - settings.power) < max(2.5 * se, 0.03)
+        used = used + count
+        is_near = abs(power - settings.power) < max(2.5 * se, 0.03)
         if value == _BOUNDS[unknown][power < settings.power] and not is_near:
             if power > settings.power:
                 return _plan(unknown, value, value, value, people, dif, power, method, used)
@@ -126,7 +128,8 @@ def solve(
         if is_near and count == full:
             best, low, high = (needed(value, power + margin) for margin in (0, 1.96 * se, -1.96 * se))
             return _plan(unknown, best, low, high, people, dif, settings.power, method, used)
-        value, count = needed(value, power), full if is_near else count
+        value = needed(value, power)
+        count = full if is_near else count
     reached = f"{value:,.0f} people" if unknown == "people" else f"a DIF of {value:.2f} logits"
     raise InputError(
         f"{method} does not reach a power of {settings.power:g}: with {reached} it has {power:.2f}. Ask for less, "

@@ -17,7 +17,9 @@ from itemlens.output import write_files, writing
 from itemlens.study.replicate import Record
 
 STUDY_FORMAT = 1
-SETTINGS, REPLICATES, _LOCK = "study.json", "replicates.jsonl", ".lock"
+SETTINGS = "study.json"
+REPLICATES = "replicates.jsonl"
+_LOCK = ".lock"
 _OUTPUTS = (REPLICATES, "summary.csv", "model_fit.csv", "report.html")
 
 
@@ -67,7 +69,8 @@ def _check(folder: Path, identity: Any) -> bool:
         return False
     try:
         stored = json.loads((folder / SETTINGS).read_bytes())
-        is_later, study = stored["format_version"] > STUDY_FORMAT, dict(stored["study"])
+        is_later = stored["format_version"] > STUDY_FORMAT
+        study = dict(stored["study"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / SETTINGS} is not an itemlens study's. Choose another --out.") from None
     if is_later:
@@ -99,7 +102,8 @@ def opened(folder: Path, identity: Any) -> Iterator[Store]:
             file = (folder / REPLICATES).open("a+b")
         with file:
             file.seek(0)
-            records, whole = {}, 0
+            records = {}
+            whole = 0
             for line in file:
                 whole += len(line) * line.endswith(b"\n")
                 if record := _parsed(line):

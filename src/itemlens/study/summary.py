@@ -21,7 +21,8 @@ def rate(results: Sequence[Record], measure: str) -> tuple[float, float, int]:
     sums, counts = np.array([own["tallies"].get(measure, [0, 0]) for own in results], float).reshape(-1, 2).T
     if not counts.sum():
         return np.nan, np.nan, 0
-    mean, used = sums.sum() / counts.sum(), (counts > 0).sum()
+    mean = sums.sum() / counts.sum()
+    used = (counts > 0).sum()
     spread = np.sqrt(((sums - mean * counts) ** 2).sum() * used / (used - 1)) if used > 1 else np.nan
     return mean, spread / counts.sum(), int(counts.sum())
 
@@ -45,7 +46,8 @@ def _described(plan: Plan, index: int, keys: list[str]) -> dict[str, Any]:
 
 
 def summary_table(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> Table:
-    rows, keys = [], varying_conditions(plan)
+    rows = []
+    keys = varying_conditions(plan)
     for index, records in enumerate(by_cell):
         for name, results in by_method(records).items():
             row = _described(plan, index, keys) | {"method": name, "replicates": len(results)}
@@ -58,7 +60,8 @@ def summary_table(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> Table:
 
 
 def model_fit_table(plan: Plan, by_cell: Sequence[Sequence[Record]]) -> Table:
-    rows, keys = [], varying_conditions(plan)
+    rows = []
+    keys = varying_conditions(plan)
     for index, records in enumerate(by_cell):
         row = _described(plan, index, keys)
         for name in ("cfi", "rmsea", "reliability"):

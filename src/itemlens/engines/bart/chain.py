@@ -63,9 +63,12 @@ def sample_chain(
     k = float(settings.k or _START_K)
 
     size = int(np.clip(_BATCH_VALUES // max(rows, 1), 1, _BATCH_DRAWS))
-    uniforms, residual = np.empty((size * sweeps_per_draw, rows)), np.empty_like(fit)
+    uniforms = np.empty((size * sweeps_per_draw, rows))
+    residual = np.empty_like(fit)
     scratch = (*np.empty((2, NODES), np.int64), np.zeros(NODES, NODE), np.empty(rows, np.uint8))
-    forests, fits, ks = np.zeros((size, *forest.shape), NODE), np.empty((size, rows), np.float32), np.empty(size)
+    forests = np.zeros((size, *forest.shape), NODE)
+    fits = np.empty((size, rows), np.float32)
+    ks = np.empty(size)
 
     for draws, kept in ((settings.burn_in, False), (settings.draws, True)):
         for start in range(0, draws, size):

@@ -68,7 +68,8 @@ def fit_effect(
     Ability is set to each point g of `grid`, while `covariates` (rows x columns) and `propensity` keep each row's own
     values. `weights` (rows x points, equal by default) need not sum to one; they do not enter the likelihood.
     """
-    rows, grid = len(outcome), np.array(grid, float)
+    rows = len(outcome)
+    grid = np.array(grid, float)
     if not np.array_equal(np.unique(treatment), (0, 1)):
         raise ValueError("The treatment must hold both 0 and 1, and nothing else.")
     if not len(grid) or not np.isfinite(grid).all():

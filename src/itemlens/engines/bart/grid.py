@@ -57,9 +57,13 @@ def _add_leaf(
 ) -> None:
     value = tree[node].value
     points = len(steps) - 1
-    arm, start, stop, everyone = _BOTH_ARMS, 0, points, True
+    arm = _BOTH_ARMS
+    start = 0
+    stop = points
+    everyone = True
     while node > ROOT:
-        parent, right = tree[node // 2], node % 2 == 1
+        parent = tree[node // 2]
+        right = node % 2 == 1
         if parent.column == TREATMENT:
             arm = node % 2
         elif parent.column == ABILITY and right:
@@ -67,7 +71,8 @@ def _add_leaf(
         elif parent.column == ABILITY:
             stop = min(stop, points_left_of[parent.cut])
         else:
-            bins, cut = cells[parent.column - FIRST_COVARIATE], uint8(parent.cut)
+            bins = cells[parent.column - FIRST_COVARIATE]
+            cut = uint8(parent.cut)
             for i in range(len(values)):
                 so_far = value if everyone else values[i]
                 values[i] = so_far if (bins[i] > cut) == right else float32(0)
@@ -92,8 +97,11 @@ def _add_scaled(target: np.ndarray, values: np.ndarray, scale: float32) -> None:
 
 @kernel(**INNER)
 def _mean_difference(parts: np.ndarray, common: np.ndarray, shares: np.ndarray) -> float32:
-    untreated, treated, both = parts[0], parts[1], parts[_BOTH_ARMS]
-    common_untreated, common_treated = common[0] + common[_BOTH_ARMS], common[1] + common[_BOTH_ARMS]
+    untreated = parts[0]
+    treated = parts[1]
+    both = parts[_BOTH_ARMS]
+    common_untreated = common[0] + common[_BOTH_ARMS]
+    common_treated = common[1] + common[_BOTH_ARMS]
     total = float32(0)
     for i in range(len(shares)):
         with_treatment = normal_cdf(both[i] + (treated[i] + common_treated))

@@ -48,7 +48,8 @@ def _accepts(log_ratio: float, rng: Generator) -> bool:
 @kernel(**INNER)
 def _split_gain(tree: np.ndarray, node: int, left_rows: int, left_total: float, precision: float) -> float:
     """The log posterior odds of the node's rule against a leaf in its place."""
-    rows, total = np.int64(tree[node].rows), tree[node].total
+    rows = np.int64(tree[node].rows)
+    total = tree[node].total
     gain = _log_evidence(left_rows, left_total, precision) + _log_evidence(
         rows - left_rows, total - left_total, precision
     )
@@ -82,16 +83,21 @@ def grow_prune_or_change(
     node = leaves[int(rng.random() * leaf_count)] if growing else twigs[int(rng.random() * twig_count)]
     if 2 * node >= NODES or not len(cut_counts):
         return
-    here, left, right = tree[node], tree[2 * node], tree[2 * node + 1]
-    old_column, old_cut = here.column, here.cut
+    here = tree[node]
+    left = tree[2 * node]
+    right = tree[2 * node + 1]
+    old_column = here.column
+    old_cut = here.cut
 
     if growing:
         first = last = uint8(node)
         parent_is_twig = node != ROOT and tree[node ^ 1].column == LEAF
         log_ratio = _log_prune_to_grow(leaf_count, twig_count + 1 - parent_is_twig)
     else:
-        first, last = uint8(2 * node), uint8(2 * node + 1)
-        here.rows, here.total = left.rows + right.rows, left.total + right.total
+        first = uint8(2 * node)
+        last = uint8(2 * node + 1)
+        here.rows = left.rows + right.rows
+        here.total = left.total + right.total
         log_ratio = -_split_gain(tree, node, left.rows, left.total, precision)
 
     if pruning:
@@ -103,15 +109,21 @@ def grow_prune_or_change(
     column, cut = draw_rule(tree, node, cut_counts, rng)
     if cut == NO_CUT:
         return
-    here.column, here.cut = column, cut
+    here.column = column
+    here.cut = cut
     rows, total = sum_left(residual, leaf_of, first, last, bins[column], uint8(cut))
     log_ratio += _split_gain(tree, node, rows, np.float64(total), precision)
     if _accepts(log_ratio, rng):
-        left.column, left.rows, left.total = LEAF, rows, total
-        right.column, right.rows, right.total = LEAF, here.rows - rows, here.total - total
+        left.column = LEAF
+        left.rows = rows
+        left.total = total
+        right.column = LEAF
+        right.rows = here.rows - rows
+        right.total = here.total - total
         move_rows(leaf_of, first, last, bins[column], uint8(cut), uint8(2 * node), uint8(2 * node + 1))
     else:
-        here.column, here.cut = old_column, old_cut
+        here.column = old_column
+        here.cut = old_cut
 
 
 @kernel(**INNER)
@@ -136,13 +148,18 @@ def revise_rules(
         return
     trial[ROOT] = tree[ROOT]
     for node in splits:
-        trial[2 * node], trial[2 * node + 1] = tree[2 * node], tree[2 * node + 1]
+        trial[2 * node] = tree[2 * node]
+        trial[2 * node + 1] = tree[2 * node + 1]
 
     node = splits[int(rng.random() * len(splits))]
-    here, move, log_ratio = trial[node], rng.random(), 0.0
+    here = trial[node]
+    move = rng.random()
+    log_ratio = 0.0
     if move < _SWAP and node != ROOT:
-        here.column, here.cut = tree[node // 2].column, tree[node // 2].cut
-        trial[node // 2].column, trial[node // 2].cut = tree[node].column, tree[node].cut
+        here.column = tree[node // 2].column
+        here.cut = tree[node // 2].cut
+        trial[node // 2].column = tree[node].column
+        trial[node // 2].cut = tree[node].cut
     elif move > 1.0 - _REDRAW:
         here.column, here.cut = draw_rule(tree, np.int64(ROOT), cut_counts, rng)
         if here.cut == NO_CUT:
@@ -159,13 +176,15 @@ def revise_rules(
     for i in range(len(trial_leaf_of)):
         trial_leaf_of[i] = ROOT
     for node in splits:
-        rule, source = trial[node], uint8(node)
+        rule = trial[node]
+        source = uint8(node)
         move_rows(
             trial_leaf_of, source, source, bins[rule.column], uint8(rule.cut), uint8(2 * node), uint8(2 * node + 1)
         )
     node = next_leaf(tree, np.int64(0))
     while node:
-        old, new = tree[node], trial[node]
+        old = tree[node]
+        new = trial[node]
         new.rows, new.total = sum_left(residual, trial_leaf_of, uint8(node), uint8(node), bins[0], _ANY_BIN)
         log_ratio += _log_evidence(np.int64(new.rows), new.total, precision)
         log_ratio -= _log_evidence(np.int64(old.rows), old.total, precision)
@@ -174,6 +193,7 @@ def revise_rules(
     if _accepts(log_ratio, rng):
         tree[ROOT] = trial[ROOT]
         for node in splits:
-            tree[2 * node], tree[2 * node + 1] = trial[2 * node], trial[2 * node + 1]
+            tree[2 * node] = trial[2 * node]
+            tree[2 * node + 1] = trial[2 * node + 1]
         for i in range(len(leaf_of)):
             leaf_of[i] = trial_leaf_of[i]

@@ -24,7 +24,8 @@ def sum_left(
     residual: np.ndarray, leaf_of: np.ndarray, first: uint8, last: uint8, bins: np.ndarray, cut: uint8
 ) -> tuple[int32, float32]:
     """The count and residual sum of the rows in leaves `first` and `last` that a rule would send left."""
-    rows, total = int32(0), float32(0)
+    rows = int32(0)
+    total = float32(0)
     for i in range(len(residual)):
         left = ((leaf_of[i] == first) | (leaf_of[i] == last)) & (bins[i] <= cut)
         value = residual[i]

@@ -34,7 +34,8 @@ def _update_trees(
 ) -> tuple[int, float]:
     """Redraw each tree given the others and copy it to `snapshot`; return the leaves' count and sum of squares."""
     leaves, twigs, trial, trial_leaf_of = scratch
-    all_leaves, squares = 0, 0.0
+    all_leaves = 0
+    squares = 0.0
     for t in range(len(forest)):
         tree = forest[t]
         for j in range(list_nodes(tree, leaves, twigs)[0]):

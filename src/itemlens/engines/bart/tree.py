@@ -64,7 +64,8 @@ def list_nodes(tree: np.ndarray, leaves: np.ndarray, twigs: np.ndarray) -> tuple
 def list_splits(tree: np.ndarray, splits: np.ndarray) -> int:
     """List the nodes that are split, parents first, and return how many there are."""
     splits[0] = ROOT
-    done, count = 0, int(tree[ROOT].column != LEAF)
+    done = 0
+    count = int(tree[ROOT].column != LEAF)
     while done < count:
         for child in range(2 * splits[done], 2 * splits[done] + 2):
             if tree[child].column != LEAF:
@@ -77,7 +78,8 @@ def list_splits(tree: np.ndarray, splits: np.ndarray) -> int:
 @kernel(**INNER)
 def _open_cuts(tree: np.ndarray, node: int, column: int, cut_counts: np.ndarray) -> tuple[int, int]:
     """The half-open range of a column's cuts that the node's ancestors leave."""
-    low, high = 0, cut_counts[column]
+    low = 0
+    high = cut_counts[column]
     while node > ROOT:
         parent = tree[node // 2]
         if parent.column == column:

@@ -60,5 +60,6 @@ def _predicted(
 def _auc(scores: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> float:
     """The chance that a row of the class outscores a row outside it, a tie counting half."""
     level = np.unique(scores, return_inverse=True)[1]
-    inside, outside = np.bincount(level, inside), np.bincount(level, outside)
+    inside = np.bincount(level, inside)
+    outside = np.bincount(level, outside)
     return float(inside @ (np.cumsum(outside) - outside / 2) / (inside.sum() * outside.sum()))

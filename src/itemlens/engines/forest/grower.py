@@ -52,7 +52,8 @@ def _add_lanes(_: Any, total: Any, row: Any, terms: Any, source: Any, lane: Any)
             start = builder.add(builder.mul(args[position + 1], builder.extract_value(array.shape, 1)), args[4])
             return builder.bitcast(builder.gep(array.data, [start]), ir.VectorType(ir.FloatType(), LANES).as_pointer())
 
-        left, right = address(0), address(2)
+        left = address(0)
+        right = address(2)
         builder.store(builder.fadd(builder.load(left, align=4), builder.load(right, align=4)), left, align=4)
 
     return types.void(total, types.int64, terms, types.int64, types.int64), generate
@@ -70,13 +71,16 @@ def _uniform(state: np.ndarray) -> float:
 
 @step
 def _draw_rows(sampling: Sampling, predicted: np.ndarray, work: Scratch) -> None:
-    pool, drawn, rows = work.pool, work.drawn, work.rows
+    pool = work.pool
+    drawn = work.drawn
+    rows = work.rows
     for row in range(drawn.shape[1]):
         drawn[SPLITTING, row] = drawn[FILLING, row] = 0
     for place in range(len(pool)):
         pool[place] = sampling.pool[place]
     for stratum in range(len(sampling.draws)):
-        start, end = sampling.bounds[stratum], sampling.bounds[stratum + 1]
+        start = sampling.bounds[stratum]
+        end = sampling.bounds[stratum + 1]
         for draw in range(sampling.draws[stratum]):
             place = index(start + int(_uniform(work.random) * (end - start)))
             drawn[index(draw & sampling.honest), pool[place]] += 1
@@ -85,20 +89,23 @@ def _draw_rows(sampling: Sampling, predicted: np.ndarray, work: Scratch) -> None
                 pool[place] = pool[index(end)]
     splitting = filling = unseen = 0
     for row in range(drawn.shape[1]):
-        splits, fills = drawn[SPLITTING, row] > 0, drawn[FILLING, row] > 0
+        splits = drawn[SPLITTING, row] > 0
+        fills = drawn[FILLING, row] > 0
         rows[SPLITTING, index(splitting)] = rows[FILLING, index(filling)] = rows[PREDICTED, index(unseen)] = row
         splitting += splits
         filling += fills
         unseen += predicted[row] > (splits | fills)
     for role, size in enumerate((splitting, filling, unseen)):
-        work.spans[0, START, role], work.spans[0, END, role] = 0, size
+        work.spans[0, START, role] = 0
+        work.spans[0, END, role] = size
 
 
 @step
 def _worth_splitting(rows: np.ndarray, target: Target, drawn: np.ndarray, rules: Rules) -> bool:
     if len(rows) < 2 * rules.min_leaf:
         return False
-    draws, varied = 0, len(target.treatment) > 0
+    draws = 0
+    varied = len(target.treatment) > 0
     for place in range(len(rows)):
         draws += drawn[SPLITTING, rows[place]]
         for output in range(target.response.shape[1]):
@@ -114,13 +121,16 @@ def _set_pseudo_outcomes(rows: np.ndarray, target: Target, terms: np.ndarray) ->
     total = sum_a = sum_y = sum_ay = sum_aa = 0.0
     for place in range(len(rows)):
         row = rows[place]
-        weight, a, y = np.float64(terms[row, WEIGHT]), target.treatment[row], target.response[row, 0]
+        weight = np.float64(terms[row, WEIGHT])
+        a = target.treatment[row]
+        y = target.response[row, 0]
         total += weight
         sum_a += weight * a
         sum_y += weight * y
         sum_ay += weight * a * y
         sum_aa += weight * a * a
-    mean_a, mean_y = np.float32(sum_a / total), np.float32(sum_y / total)
+    mean_a = np.float32(sum_a / total)
+    mean_y = np.float32(sum_y / total)
     spread = sum_aa - sum_a * sum_a / total
     slope = np.float32((sum_ay - sum_a * sum_y / total) / spread if spread > 1e-10 * total else 0.0)
     for place in range(len(rows)):
@@ -137,7 +147,9 @@ def _set_pseudo_outcomes(rows: np.ndarray, target: Target, terms: np.ndarray) ->
 def _draw_columns(rules: Rules, columns: np.ndarray, random: np.ndarray) -> int:
     tried = rules.mtry
     if rules.vary_mtry:
-        tried, product, floor = 0, _uniform(random), np.exp(-rules.mtry)
+        tried = 0
+        product = _uniform(random)
+        floor = np.exp(-rules.mtry)
         while product > floor and tried < len(columns):
             tried += 1
             product *= _uniform(random)
@@ -153,11 +165,15 @@ def _scan(
     bins: np.ndarray, codes: np.ndarray, sums: np.ndarray, outputs: int, causal: bool, rules: Rules
 ) -> tuple[float, int, bool]:
     """The best cut of bins taken in the order of `codes`: its score, its place, and if its right side is heavier."""
-    best, best_place, best_weight = -1.0, 0, 0.0
+    best = -1.0
+    best_place = 0
+    best_weight = 0.0
     count = weight = low = a = aa = response = 0.0
     for output in range(RESPONSE + 1, RESPONSE + outputs):
         sums[1, output] = 0
-    all_count, all_weight, all_low = sums[0, COUNT], sums[0, WEIGHT], sums[0, LOW_TREATMENT]
+    all_count = sums[0, COUNT]
+    all_weight = sums[0, WEIGHT]
+    all_low = sums[0, LOW_TREATMENT]
     least = float(rules.min_leaf) if causal else max(rules.min_leaf, rules.min_share * all_count)
     least_spread = rules.min_share * sums[0, TREATMENT_SQUARED]
     for place in range(len(codes) - 1):
@@ -166,7 +182,8 @@ def _scan(
         weight += bins[code, WEIGHT]
         response += bins[code, RESPONSE]
         other_weight = all_weight - weight
-        left, right = response**2, (sums[0, RESPONSE] - response) ** 2
+        left = response**2
+        right = (sums[0, RESPONSE] - response) ** 2
         for output in range(RESPONSE + 1, RESPONSE + outputs):
             sums[1, output] += bins[code, output]
             left += sums[1, output] ** 2
@@ -183,7 +200,9 @@ def _scan(
             allowed &= (sums[0, TREATMENT_SQUARED] - aa - least_spread) * other_weight >= a * a
         score = (left * other_weight + right * weight) / (weight * other_weight)
         if allowed & (score > best):
-            best, best_place, best_weight = score, place, weight
+            best = score
+            best_place = place
+            best_weight = weight
     return best, best_place, 2 * best_weight < all_weight
 
 
@@ -192,14 +211,21 @@ def _find_split(
     codes: np.ndarray, offsets: np.ndarray, rows: np.ndarray, target: Target, rules: Rules, work: Scratch
 ) -> tuple[int, int, int]:
     """Column (-1 if no split is allowed), threshold, and 1 if missing values go right."""
-    histogram, occupied, sums, columns = work.histogram, work.occupied, work.sums, work.columns
-    width, outputs, causal = histogram.shape[1], target.response.shape[1], len(target.treatment) > 0
+    histogram = work.histogram
+    occupied = work.occupied
+    sums = work.sums
+    columns = work.columns
+    width = histogram.shape[1]
+    outputs = target.response.shape[1]
+    causal = len(target.treatment) > 0
     tried = _draw_columns(rules, columns, work.random)
     for lane in range(0, width, LANES):
         # Two columns a pass: sums into the few bins of one column would wait for each other.
         for pair in range(0, tried, 2):
-            first, second = columns[pair], columns[min(pair + 1, tried - 1)]
-            first_start, second_start = offsets[first], offsets[second]
+            first = columns[pair]
+            second = columns[min(pair + 1, tried - 1)]
+            first_start = offsets[first]
+            second_start = offsets[second]
             for place in range(len(rows)):
                 row = rows[place]
                 _add_lanes(histogram, first_start + codes[first, row], work.terms, row, lane)
@@ -227,9 +253,11 @@ def _find_split(
             order = occupied[shift : found + shift]
             score, place, heavier_right = _scan(bins, order, sums, outputs, causal, rules)
             if score > best:
-                below, above = np.int64(order[place]), np.int64(order[place + 1])
+                below = np.int64(order[place])
+                above = np.int64(order[place + 1])
                 threshold = len(bins) - 1 if above == 0 else (below + above - 1) // 2 if below else 0
-                best, split = score, (column, threshold, shift if missing else int(heavier_right))
+                best = score
+                split = (column, threshold, shift if missing else int(heavier_right))
         for lane in range(0, width, LANES):
             for place in range(found):
                 for within in range(LANES):
@@ -261,11 +289,13 @@ def _leaf_mean(rows: np.ndarray, drawn: np.ndarray, target: Target, vote: bool, 
             weighted += weight * target.values[rows[place], value]
         mean[value] = weighted / total
     if vote:
-        winner, most = 0, -1.0
+        winner = 0
+        most = -1.0
         for value in range(len(mean)):
             share = mean[value] + 1e-9 * _uniform(work.random)  # ties fall at random
             if share > most:
-                winner, most = value, share
+                winner = value
+                most = share
         for value in range(len(mean)):
             mean[value] = value == winner
 
@@ -288,7 +318,11 @@ def grow_trees(
 
     Each tree adds its prediction, and a 1 in the last column, to `out_of_bag` for the `predicted` rows not drawn.
     """
-    rows, spans, waiting, terms, mean = work.rows, work.spans, work.waiting, work.terms, work.mean
+    rows = work.rows
+    spans = work.spans
+    waiting = work.waiting
+    terms = work.terms
+    mean = work.mean
     fills = FILLING if sampling.honest else SPLITTING
     size = len(seeds)
     for tree in range(len(seeds)):
@@ -302,11 +336,16 @@ def grow_trees(
             terms[row, WEIGHT] = target.weights[row] * work.drawn[SPLITTING, row]
             for output in range(target.response.shape[1]):
                 terms[row, RESPONSE + output] = terms[row, WEIGHT] * target.response[row, output]
-        top, waiting[0] = 0, tree
+        top = 0
+        waiting[0] = tree
         while top >= 0:
-            node, span, left = waiting[top], spans[top], spans[top + 1]
+            node = waiting[top]
+            span = spans[top]
+            left = spans[top + 1]
             own = rows[SPLITTING, span[START, SPLITTING] : span[END, SPLITTING]]
-            column, threshold, missing_right = -1, 0, 0
+            column = -1
+            threshold = 0
+            missing_right = 0
             if _worth_splitting(own, target, work.drawn, rules):
                 if len(target.treatment):
                     _set_pseudo_outcomes(own, target, terms)
@@ -327,9 +366,11 @@ def grow_trees(
                 top -= 1
                 continue
             for role in range(3):
-                start, end = span[START, role], span[END, role]
+                start = span[START, role]
+                end = span[END, role]
                 middle = start + _partition(rows[role, start:end], rows[3], codes[column], threshold, missing_right)
-                left[START, role], left[END, role] = start, middle
+                left[START, role] = start
+                left[END, role] = middle
                 # A side with no row to fill its leaves is pruned: the node carries on as the other side.
                 if role == FILLING and sampling.honest and not start < middle < end:
                     span[START if middle == start else END, SPLITTING] = left[END, SPLITTING]
@@ -337,9 +378,12 @@ def grow_trees(
             else:
                 for role in range(3):
                     span[START, role] = left[END, role]
-                nodes[node, COLUMN], nodes[node, THRESHOLD] = column, threshold
-                nodes[node, MISSING_RIGHT], nodes[node, CHILD] = missing_right, size
-                waiting[top], waiting[top + 1] = size + 1, size
+                nodes[node, COLUMN] = column
+                nodes[node, THRESHOLD] = threshold
+                nodes[node, MISSING_RIGHT] = missing_right
+                nodes[node, CHILD] = size
+                waiting[top] = size + 1
+                waiting[top + 1] = size
                 top += 1
                 size += 2
     return size

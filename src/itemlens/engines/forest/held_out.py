@@ -76,7 +76,8 @@ def held_out_losses(
 
         def predict(people: np.ndarray) -> None:
             own = features[people]
-            codes, new_codes = np.ascontiguousarray(bins.encode(own).T), settings.new_codes(own, bins)
+            codes = np.ascontiguousarray(bins.encode(own).T)
+            new_codes = settings.new_codes(own, bins)
             totals = np.zeros((len(people), losses.shape[1], outcome.outputs), dtype=np.float32)
             for router in routers:
                 router.add(totals, codes, settings.columns, new_codes)
@@ -104,12 +105,15 @@ def _fit(
     balanced: bool,
     seed: np.random.SeedSequence,
 ) -> tuple[Bins, list[Router]]:
-    features, weights, labels = features[training], weights[training], None
+    features = features[training]
+    weights = weights[training]
+    labels = None
     if balanced and isinstance(outcome, Classes):
         labels = outcome.observed[training]
         weights = weights * np.bincount(labels)[labels] / np.bincount(labels, weights)[labels]
     bins = find_bins(features)
-    offsets, everyone = bins.offsets, np.ones(len(training), dtype=bool)
+    offsets = bins.offsets
+    everyone = np.ones(len(training), dtype=bool)
     plan = outcome.target(training, weights), sampling(everyone, balance=labels), rules
     batches = grow_forest(bins.encode(features), offsets, *plan, trees=trees, seed=seed, predicted=~everyone)
     return bins, [Router.of(batch, offsets, outcome.routed(batch.values)) for batch in batches]

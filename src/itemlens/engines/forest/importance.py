@@ -51,7 +51,8 @@ def shuffle_importance(
         mtry = math.isqrt(width) if classify else max(width // 3, 1)
     rules = Rules(int(mtry), min_split=2 if classify else 6, vote=bool(classify))
     bins = find_bins(features)
-    codes, offsets = bins.encode(features), bins.offsets
+    codes = bins.encode(features)
+    offsets = bins.offsets
     columns, new_codes, setting_of = _shuffles(codes, repeats, np.random.default_rng(child_seed(seed, 0)))
     totals = np.zeros((rows, len(columns) + 1, outcome.outputs), dtype=np.float32)
     pieces = slices(rows, ROWS_A_PIECE)
@@ -100,7 +101,8 @@ def _shuffles(codes: np.ndarray, repeats: int, rng: np.random.Generator) -> tupl
     setting_of = np.empty((rows, width, repeats), dtype=np.min_scalar_type(width * repeats))
     for column, observed in enumerate(codes):
         shuffled = np.column_stack([observed[rng.permutation(rows)] for _ in range(repeats)])
-        low, high = int(observed.min()), int(observed.max())
+        low = int(observed.min())
+        high = int(observed.max())
         if high - low < repeats:
             new_codes.append(np.tile(np.arange(low, high + 1).astype(np.uint8), (rows, 1)))
             setting_of[:, column] = shuffled.astype(int) - low + len(columns)

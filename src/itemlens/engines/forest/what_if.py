@@ -72,7 +72,8 @@ def _add_where(_: Any, sums: Any, mask: Any, value: Any) -> Any:
     """Add `value` to sums[bit] for each bit set in `mask`, by vector instructions."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        floats, places = ir.VectorType(ir.FloatType(), BITS), ir.VectorType(ir.IntType(32), BITS)
+        floats = ir.VectorType(ir.FloatType(), BITS)
+        places = ir.VectorType(ir.IntType(32), BITS)
         array = context.make_array(signature.args[0])(context, builder, args[0])
         address = builder.bitcast(array.data, floats.as_pointer())
         first = builder.insert_element(floats(None), args[2], ir.IntType(32)(0))
@@ -88,7 +89,8 @@ def _add_where(_: Any, sums: Any, mask: Any, value: Any) -> Any:
 def _tabulate_answers(holders: np.ndarray, offsets: np.ndarray, goes_left: np.ndarray) -> None:
     """From the bits that hold each code (cleared here) to the bits that go left at every possible split."""
     for column in range(len(offsets) - 1):
-        missing, below = holders[offsets[column]], np.uint64(0)
+        missing = holders[offsets[column]]
+        below = np.uint64(0)
         for place in range(offsets[column], offsets[column + 1]):
             below |= holders[index(place)]
             holders[index(place)] = 0
@@ -103,18 +105,24 @@ def _route(trees: int, links: np.ndarray, goes_left: np.ndarray, queue: np.ndarr
     Returns the number of leaves reached; `leaves` holds their places in the queue of (node, mask).
     """
     for tree in range(trees):
-        queue[tree, 0], queue[tree, 1] = tree, EVERY_BIT
-    head, tail, reached = 0, trees, 0
+        queue[tree, 0] = tree
+        queue[tree, 1] = EVERY_BIT
+    head = 0
+    tail = trees
+    reached = 0
     while head < tail:
-        node, mask = queue[index(head), 0], queue[index(head), 1]
+        node = queue[index(head), 0]
+        mask = queue[index(head), 1]
         child = links[node, 1]
         leaves[index(reached)] = head
         reached += child == 0
         mask &= np.uint64(-np.int64(child != 0))
         left = mask & goes_left[links[node, 0]]
-        queue[index(tail), 0], queue[index(tail), 1] = child, left
+        queue[index(tail), 0] = child
+        queue[index(tail), 1] = left
         tail += left != 0
-        queue[index(tail), 0], queue[index(tail), 1] = child + np.uint64(1), mask ^ left
+        queue[index(tail), 0] = child + np.uint64(1)
+        queue[index(tail), 1] = mask ^ left
         tail += mask != left
         head += 1
     return reached
@@ -141,15 +149,18 @@ def _add_predictions(
     for row in range(len(codes)):
         end = 0
         while end <= settings:
-            start, bits = end, 1
+            start = end
+            bits = 1
             for column in range(codes.shape[1]):
                 holders[index(offsets[column] + codes[row, column])] = EVERY_BIT
             # A setting that changes nothing for this row shares bit 0 with the row as observed.
             while end < settings and bits < BITS:
-                bit, changes = np.uint64(1) << np.uint64(bits), False
+                bit = np.uint64(1) << np.uint64(bits)
+                changes = False
                 for change in range(columns.shape[1]):
                     column = columns[index(end), change]
-                    old, new = codes[row, column], new_codes[row, index(end), change]
+                    old = codes[row, column]
+                    new = new_codes[row, index(end), change]
                     holders[index(offsets[column] + old)] ^= bit
                     holders[index(offsets[column] + new)] ^= bit
                     changes |= old != new

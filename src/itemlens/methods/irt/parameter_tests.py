@@ -79,7 +79,8 @@ class LikelihoodRatio(IrtMethod):
 
     def _ratio(self, responses: Responses, base: FittedModel) -> tuple[Calibrated, ChiSquare]:
         calibrated, untied = concurrent(base, f"Running {self.name}")
-        tied, loose = np.full(len(untied), base.fit.point.objective), np.flatnonzero(base.fit.free.any(axis=0))
+        tied = np.full(len(untied), base.fit.point.objective)
+        loose = np.flatnonzero(base.fit.free.any(axis=0))
         none = np.zeros(len(base.fit.free), bool)
 
         def tying(item: int) -> tuple[float, bool]:
@@ -87,7 +88,8 @@ class LikelihoodRatio(IrtMethod):
             return refit.point.objective, refit.converged
 
         for item, (objective, settled) in zip(loose, thread_map(tying, loose.tolist()), strict=True):
-            tied[item], calibrated.settled[item] = objective, calibrated.settled[item] and settled
+            tied[item] = objective
+            calibrated.settled[item] = calibrated.settled[item] and settled
         df = np.array([*map(len, base.fit.model.varying_of)]) * responses.comparable.sum(axis=0)
         return calibrated, chi_square(2 * (untied - tied), df)
 
@@ -182,12 +184,14 @@ class Raju(LinkedMethod):
 
     def _tested(self, pair: Responses, anchor: Array, run: Run) -> tuple[Calibrated, Findings]:
         calibrated = self._calibrated(pair, anchor, run)
-        findings, model = calibrated.effects.findings(0), calibrated.effects.fit.model
+        findings = calibrated.effects.findings(0)
+        model = calibrated.effects.fit.model
         # Points that thin out as they go, since a flat curve differs far into the tails.
         even = np.linspace(-6, 6, 601)
         widths = np.cosh(even) * (even[1] - even[0])
         scores, derivatives = model.items.expected(calibrated.parameters, np.sinh(even)[:, None], pair.answers.points)
-        difference, sizes = scores[1] - scores[0], pair.grouping.sizes
+        difference = scores[1] - scores[0]
+        sizes = pair.grouping.sizes
         sides = np.stack([np.ones_like(difference), np.sign(difference)], axis=1) * widths
         areas = (sides * difference[:, None]).sum(axis=2)
         se = np.empty_like(areas)
