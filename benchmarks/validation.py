@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/validation.md and docs/papers.md from the built-in studies: validation.py FOLDER."""
+"""Rewrite the tables of docs/validation.md and docs/papers.md from the studies in a folder: validation.py FOLDER."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,8 @@ import polars as pl
 from measure import markdown, rewrite
 
 FOLDER = Path(sys.argv[1])
+COMPARED = ("latent", "mh", "logistic")
+RATES = {"false_flag_rate": "False flags", "power": "Power"}
 KRAUS_METHODS = {
     "forest-published:scores=wle": "Published, scores",
     "forest-published:scores=none": "Published, none",
@@ -38,15 +40,23 @@ def listed(table, labels, measures):
     return markdown(header, rows)
 
 
+def over_cells(table, keys, measures):
+    """Each measure's mean over the cells that share the keys, with its Monte Carlo error."""
+    means = [pl.mean(measure) for measure in measures]
+    errors = [(pl.col(f"{measure}_se").pow(2).sum().sqrt() / pl.len()) for measure in measures]
+    return table.group_by(keys, maintain_order=True).agg(*means, *errors)
+
+
 def null_conditions():
     table = summary("calibration").filter(pl.col("unfair_tests") == 0, ~pl.col("method").str.ends_with("(all)"))
+    table = table.with_columns(is_large=pl.col("people") >= 10_000)
+    table = over_cells(table, ["name", "is_large", "method"], ["false_flag_rate"])
     rows = []
-    for (name, people, items), own in table.group_by("name", "people", "items", maintain_order=True):
-        by_method = {row["method"]: with_error(row, "false_flag_rate") for row in own.iter_rows(named=True)}
-        rows.append(
-            [name, f"{people:,} x {items}", *(by_method.get(method, "") for method in ("latent", "mh", "logistic"))]
-        )
-    return markdown(["Condition", "People x items", "latent", "mh", "logistic"], rows)
+    for (name,), own in table.group_by("name", maintain_order=True):
+        rates = {(row["is_large"], row["method"]): with_error(row, "false_flag_rate") for row in own.to_dicts()}
+        rows.append([name, *(rates.get((is_large, method), "") for is_large in (False, True) for method in COMPARED)])
+    header = [f"{method}, {size}" for size in ("fewer", "more") for method in COMPARED]
+    return markdown(["Condition", *header], rows)
 
 
 def pooled(table, keys):
@@ -85,40 +95,74 @@ def model_fit():
     return markdown(["Items", "CFI", "RMSEA", "Reliability"], rows)
 
 
-RATES = {"false_flag_rate": "False flags", "power": "Power"}
-NAMED = {"name": "Condition", "method": "Method"}
-EFFECTS = {"estimand": "Estimand", "effect": "b0", "effect_slope": "b1"}
-unfair = summary("calibration").filter(pl.col("unfair_tests") > 0, pl.col("name") != "varied")
-rewrite(
-    "validation.md",
-    null=null_conditions(),
-    unfair=listed(
-        unfair,
-        {"name": "Condition", "gap": "Gap", "method": "Method"},
-        RATES | {"coverage": "Effect covered", "score_coverage": "Total covered"},
-    ),
-    methods=listed(summary("methods"), {"name": "Condition", "people": "People", "method": "Method"}, RATES),
-    separable=listed(
-        summary("separable"),
-        {"name": "Condition"} | EFFECTS | {"method": "Method"},
-        RATES | {"band_coverage": "Band covers"},
-    ),
-)
-rejections = summary("suk-lyu").with_columns(
-    rate=pl.coalesce("false_flag_rate", "power"), rate_se=pl.coalesce("false_flag_rate_se", "power_se")
-)
-is_half = (2 * pl.col("extra_items") == pl.col("items")) & (pl.col("unfair_tests") > 0)
-by_test = summary("kraus").with_columns(
-    test=pl.when(is_half).then(pl.lit("8 items, 4 unfair")).otherwise(pl.format("{} items", "items"))
-)
-by_method = rejections.group_by("estimand", "method", maintain_order=True)
-rewrite(
-    "papers.md",
-    false_flags=kraus("false_flag_rate", by_test, ["test", "extra", "impact"]),
-    discovery=kraus("power", summary("kraus"), ["items", "factors", "extra_items", "extra"]),
-    fit=model_fit(),
-    separable=markdown(
-        ["Estimand", "Method (ability)", "No effect", "Constant", "Heterogeneous"],
-        [[*keys, *(with_error(row, "rate") for row in own.iter_rows(named=True))] for keys, own in by_method],
-    ),
-)
+def calibration():
+    unfair = summary("calibration").filter(pl.col("unfair_tests") > 0, pl.col("name") != "varied")
+    labels = {"name": "Condition", "gap": "Gap", "method": "Method"}
+    measures = RATES | {"coverage": "Effect covered", "score_coverage": "Total covered"}
+    rewrite("validation.md", null=null_conditions(), unfair=listed(unfair, labels, measures))
+
+
+def habits():
+    measures = {"false_flag_rate": "False flags", "false_review_rate": "To review", "power": "Power"}
+    table = over_cells(summary("habits"), ["name", "people"], measures)
+    rewrite("validation.md", habits=listed(table, {"name": "Condition", "people": "People"}, measures))
+
+
+def real_scales():
+    measures = ["false_flag_rate", "false_rate_at_001", "any_false_review", "any_false_half_sd"]
+    table = over_cells(summary("real-fair"), ["name"], measures).select("name", *measures)
+    six_groups = summary("real-groups").filter(method="latent").select("name", six_groups="false_flag_rate")
+    power = summary("real-planted").pivot("method", index="name", values="power").select("name", "latent", "mh")
+    for other in (six_groups, power):
+        table = table.join(other, on="name", maintain_order="left")
+    table = pl.concat([table, table.mean().with_columns(name=pl.lit("**Mean**"))])
+    header = ["Scale", "p < .05", "p < .001", "Any to review", "Any past 0.5 SD", "p < .05, 6 groups"]
+    rows = [[name, *map(rate, values)] for name, *values in table.rows()]
+    rewrite("validation.md", real=markdown([*header, "Power", "Power of mh"], rows))
+
+
+def methods():
+    labels = {"name": "Condition", "people": "People", "method": "Method"}
+    rewrite("validation.md", methods=listed(summary("methods"), labels, RATES))
+
+
+def separable():
+    labels = {"name": "Condition", "estimand": "Estimand", "effect": "b0", "effect_slope": "b1", "method": "Method"}
+    rewrite("validation.md", separable=listed(summary("separable"), labels, RATES | {"band_coverage": "Band covers"}))
+
+
+def kraus_paper():
+    is_half = (2 * pl.col("extra_items") == pl.col("items")) & (pl.col("unfair_tests") > 0)
+    by_test = summary("kraus").with_columns(
+        test=pl.when(is_half).then(pl.lit("8 items, 4 unfair")).otherwise(pl.format("{} items", "items"))
+    )
+    rewrite(
+        "papers.md",
+        false_flags=kraus("false_flag_rate", by_test, ["test", "extra", "impact"]),
+        discovery=kraus("power", summary("kraus"), ["items", "factors", "extra_items", "extra"]),
+        fit=model_fit(),
+    )
+
+
+def suk_lyu_paper():
+    rejections = summary("suk-lyu").with_columns(
+        rate=pl.coalesce("false_flag_rate", "power"), rate_se=pl.coalesce("false_flag_rate_se", "power_se")
+    )
+    by_method = rejections.group_by("estimand", "method", maintain_order=True)
+    rows = [[*keys, *(with_error(row, "rate") for row in own.iter_rows(named=True))] for keys, own in by_method]
+    header = ["Estimand", "Method (ability)", "No effect", "Constant", "Heterogeneous"]
+    rewrite("papers.md", separable=markdown(header, rows))
+
+
+TABLES = {
+    "calibration": calibration,
+    "habits": habits,
+    "real-fair": real_scales,
+    "methods": methods,
+    "separable": separable,
+    "kraus": kraus_paper,
+    "suk-lyu": suk_lyu_paper,
+}
+for study, rewrite_tables in TABLES.items():
+    if (FOLDER / study).exists():
+        rewrite_tables()

@@ -116,6 +116,8 @@ def _method_review(outcome: MethodOutcome, curves: list[Curves]) -> MethodReview
             tables.setdefault(name, []).append(table)
         if contrast.anchors.history:
             tables.setdefault("anchor_rounds", []).append(_anchor_rounds(contrast))
+    if whole := outcome.of_all_groups:
+        tables |= {name: [whole.tables[name]] for name in ("groups", "departures") if name in whole.tables}
     return MethodReview(
         MethodFacts(
             method.name,

@@ -1,7 +1,7 @@
 """An analysis that has reached its decisions. It still holds the people and the fits, for `describe` or a study."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from itemlens.analysis.anchors import Anchors, describe
 from itemlens.analysis.decisions import Row
@@ -33,6 +33,8 @@ class MethodOutcome:
     contrasts: tuple[Contrast, ...]
     rows: tuple[Row, ...]
     failure: str | None
+    of_all_groups: Evidence | None = None
+    """Under a pooled reference, the analysis of all groups at once, for what it says of each group."""
 
     @property
     def pairwise(self) -> list[Row]:
@@ -51,7 +53,10 @@ class MethodOutcome:
 
     @property
     def blocks(self) -> Blocks:
-        return Blocks.joined([contrast.evidence.blocks for contrast in self.contrasts])
+        blocks = Blocks.joined([contrast.evidence.blocks for contrast in self.contrasts])
+        if whole := self.of_all_groups:
+            return replace(blocks, group_means=whole.blocks.group_means, departures=whole.blocks.departures)
+        return blocks
 
 
 @dataclass(frozen=True, eq=False)

@@ -102,8 +102,8 @@ class _Task:
                 )
         rows = self._rows(label, contrasts)
         decide(rows, self.settings.adjust, self.settings.alpha, method.fewest_people)
-        shown = contrasts[:-1] if self.whole.grouping.pooled else contrasts
-        return MethodOutcome(method, label, tuple(shown), tuple(rows), failure)
+        of_all_groups = contrasts.pop().evidence if self.whole.grouping.pooled else None
+        return MethodOutcome(method, label, tuple(contrasts), tuple(rows), failure, of_all_groups)
 
     def _rows(self, label: str, contrasts: Sequence[Contrast]) -> list[Row]:
         rows = []

@@ -71,6 +71,13 @@ def test_the_reference_changes_only_how_rows_are_expressed(result):
     assert across[0]["decision"].to_list() == across[1]["decision"].to_list()
 
 
+def test_a_pooled_reference_gives_the_same_means(result, tmp_path):
+    pooled = analysed(hard_design()[0], reference="pooled")
+    assert means_of(pooled)["mean"].to_numpy() == pytest.approx(means_of(result)["mean"].to_numpy(), abs=1e-4)
+    pooled.report(tmp_path / "report.html")
+    assert "consensus" in (tmp_path / "report.html").read_text()
+
+
 def test_an_item_that_the_reference_never_saw_is_tested_among_the_others():
     rows = analysed(blanked(hard_design()[0], "a", ITEMS[3:6]), reference="a").table.filter(item=ITEMS[4])
     assert rows.filter(focal="(all)")["decision"].item() == "review"
