@@ -65,6 +65,14 @@ def test_the_change_allows_for_who_left():
     assert result.to_review == []
 
 
+def test_choosing_the_shifted_items_widens_the_interval():
+    chosen = stacked().tables["change"]
+    fair = [name for name in stacked().table["item"] if name not in chosen["shifted"][0].split(", ")]
+    given = itemlens.analyze(trial(), "q*", anchor=fair, **STACKED).tables["change"]
+    close(chosen["without_shifted"], given["without_shifted"], 1e-9)
+    assert chosen["without_shifted_low"][0] < given["without_shifted_low"][0]
+
+
 def test_mixed_model_means_are_the_regression_estimate():
     """With two occasions and dropout, maximum likelihood has a closed form (Anderson, 1957)."""
     rng = np.random.default_rng(3)

@@ -110,10 +110,23 @@ def _linear_model(responses: Responses, free: Array, store: Store) -> FittedMode
     return store.converged_fit(responses, PLAIN, free)
 
 
+def _shifted(contrast: Contrast, alpha: float) -> Array:
+    """(comparisons, items): all but the user's anchors or, failing those, each item that does not anchor and whose own
+    test is significant. That takes in more than are flagged, since one that is missed would bias the change."""
+    anchors = contrast.anchors
+    if anchors.ending == "given":
+        return ~anchors.mask
+    is_suspect = np.array([(own.p < alpha) | own.flagged.astype(bool) for own in contrast.evidence.comparisons])
+    return is_suspect & ~anchors.mask if anchors.history else is_suspect
+
+
 def _changes(
-    responses: Responses, shifted: Array, occasion_of: Array, questions: list[_Question], variable: str | None
+    contrast: Contrast, alpha: float, occasion_of: Array, questions: list[_Question], variable: str | None
 ) -> list[Change]:
-    """For each scale. `shifted` is (comparisons, items)."""
+    """For each scale."""
+    responses = contrast.responses
+    shifted = _shifted(contrast, alpha)
+    chosen_at = None if contrast.anchors.ending == "given" else alpha
     store = Store()
     contrasts = np.array([question.contrast for question in questions])
     changes = []
@@ -123,8 +136,8 @@ def _changes(
         if (free | ~scale.comparable).all(axis=1).any():
             raise FitError(f"No item of {name} holds still, so nothing joins the occasions' scales.")
         intervals = []
-        for mask in (np.zeros_like(free), free):
-            estimates, variances = mean_changes(_linear_model(scale, mask, store), occasion_of, contrasts)
+        for mask, level in ((np.zeros_like(free), None), (free, chosen_at)):
+            estimates, variances = mean_changes(_linear_model(scale, mask, store), occasion_of, contrasts, level)
             intervals.append([Interval.around(*own, scale.design_df) for own in zip(estimates, variances, strict=True)])
         freed = tuple(compress(scale.items, free.max(axis=0)))
         changes += [
@@ -136,23 +149,12 @@ def _changes(
     return changes
 
 
-def _shifted(contrast: Contrast, alpha: float) -> Array:
-    """(comparisons, items): all but the user's anchors or, failing those, each item that does not anchor and whose own
-    test is significant. That takes in more than are flagged, since one that is missed would bias the change."""
-    anchors = contrast.anchors
-    if anchors.ending == "given":
-        return ~anchors.mask
-    is_suspect = np.array([(own.p < alpha) | own.flagged.astype(bool) for own in contrast.evidence.comparisons])
-    return is_suspect & ~anchors.mask if anchors.history else is_suspect
-
-
 def _overall_changes(variable: VariableOutcome) -> list[Change]:
     if variable.responses.grouping.pooled:
         raise FitError("It is measured from one occasion; name that as --reference.")
     (contrast,) = variable.deciding.contrasts
     responses = contrast.responses
     labels = responses.grouping.labels
-    shifted = _shifted(contrast, variable.settings.alpha)
     unit = np.eye(len(labels))
     is_large = responses.grouping.sizes >= Method.fewest_people
     questions = [
@@ -160,7 +162,7 @@ def _overall_changes(variable: VariableOutcome) -> list[Change]:
     ]
     if variable.deciding.failure or not (questions and is_large[0]):
         raise FitError(variable.deciding.failure or "There are too few people.")
-    return _changes(responses, shifted, np.arange(len(labels)), questions, None)
+    return _changes(contrast, variable.settings.alpha, np.arange(len(labels)), questions, None)
 
 
 def _crossed(responses: Responses, arms: Grouping, time: Grouping) -> Responses:
@@ -219,7 +221,7 @@ def _by_group(analysis: Analysis, arms: Grouping, time: Grouping) -> tuple[list[
         questions += [_Question(arm, None, label, own[k]) for k, arm in enumerate(arms.labels)]
         questions += [_Question(arm, arms.labels[0], label, own[k] - own[0]) for k, arm in enumerate(arms.labels) if k]
     occasion_of = np.tile(np.arange(len(time.labels)), len(arms.labels))
-    return _changes(contrast.responses, _shifted(contrast, settings.alpha), occasion_of, questions, arms.name), shifts
+    return _changes(contrast, settings.alpha, occasion_of, questions, arms.name), shifts
 
 
 def review_occasions(analysis: Analysis) -> OccasionsReview:

@@ -7,9 +7,11 @@ the mixed model of `engines.repeated_measures` gives. The error is linearised ov
 """
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from itemlens.engines.arrays import Array, dense
+from itemlens.engines.arrays import Array, dense, divide
 from itemlens.engines.repeated_measures import mixed_model_means, plain_means
+from itemlens.models.effects import uniform_rows
 from itemlens.models.fitted import FittedModel
 
 _LEAST_RELIABILITY = 0.05
@@ -31,8 +33,31 @@ def _unshrunk_scores(fitted: FittedModel, means: Array, variances: Array) -> Arr
     return means[cells] + apart / np.maximum(reliability, _LEAST_RELIABILITY)[cells]
 
 
-def mean_changes(fitted: FittedModel, occasion_of: Array, contrasts: Array) -> tuple[Array, Array]:
-    """The (contrasts, groups) contrasts and their variances. `occasion_of` is (groups,), and 0 for the first."""
+def _selection_variance(fitted: FittedModel, influence: Array, alpha: float) -> Array:
+    """What choosing the shifted items from the data adds: the sum over items and groups of q (1 - q) d^2, where q is
+    the chance that the shift would be significant in a new sample, and d is how far freeing it moves the change."""
+    through_the_rest = fitted.covariance.hessian @ influence
+    variance = np.zeros(influence.shape[1])
+    for comparison, item in np.argwhere(fitted.responses.comparable).tolist():
+        positions = fitted.dif_positions(item)[comparison]
+        estimate = fitted.dif_estimates[item].part(
+            slice(comparison * len(positions), (comparison + 1) * len(positions))
+        )
+        to_shift = uniform_rows(estimate.covariance)
+        shift = estimate.mapped(to_shift)
+        per_logit = through_the_rest[positions[0]]
+        if fitted.fit.free[comparison, item]:
+            per_logit = to_shift[0] @ influence[positions] / shift.covariance[0, 0]
+        chance = ndtr(np.abs(divide(shift.values, shift.se)) + ndtri(alpha / 2))
+        variance += chance * (1 - chance) * (per_logit * shift.values) ** 2
+    return variance
+
+
+def mean_changes(
+    fitted: FittedModel, occasion_of: Array, contrasts: Array, alpha: float | None = None
+) -> tuple[Array, Array]:
+    """The (contrasts, groups) contrasts and their variances. `occasion_of` is (groups,), and 0 for the first. `alpha`
+    is the level of the tests that chose the free items, if tests did."""
     responses = fitted.responses
     assert responses.persons is not None and responses.design is not None
     cells = responses.grouping.codes
@@ -60,4 +85,5 @@ def mean_changes(fitted: FittedModel, occasion_of: Array, contrasts: Array) -> t
     assert of_model is not None
     deviations = dense(responses.design.unit_matrix().T @ ((everyone.influence - came.influence) @ contrasts.T / sd))
     deviations[: len(of_model)] += of_model
-    return changes, (deviations**2).sum(axis=0)
+    of_selection = 0 if alpha is None else _selection_variance(fitted, influence, alpha)
+    return changes, (deviations**2).sum(axis=0) + of_selection
