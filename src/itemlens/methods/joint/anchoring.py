@@ -109,6 +109,11 @@ class Search:
             differences[testlet] = Difference.of(shift, self.responses.design_df)
         return differences
 
+    def differing(self, differences: dict[Nuisance, Difference], anchor: Array) -> list[Nuisance]:
+        """A testlet is compared with the anchors outside it, which tell little unless they are most of those items."""
+        testlets = differing_testlets(differences, anchor)
+        return [testlet for testlet in testlets if np.delete(anchor, testlet.items).mean() > 0.5]
+
     def _next_anchors(self, quadratic: Quadratic, estimates: Estimate, anchor: Array) -> Array:
         point = quadratic.point
         following = anchor.copy()
@@ -117,7 +122,7 @@ class Search:
                 continue
             own = self.of_column(estimates, column)
             eligible = ~self._is_non_uniform(own)
-            for testlet in differing_testlets(self.testlet_differences(quadratic, anchor, column), anchor[column]):
+            for testlet in self.differing(self.testlet_differences(quadratic, anchor, column), anchor[column]):
                 outside = ~np.isin(np.arange(len(eligible)), testlet.items)
                 if 2 * (anchor[column] & eligible & outside).sum() >= len(eligible):
                     eligible &= outside

@@ -22,7 +22,6 @@ from itemlens.methods.joint.moderators import Moderators, Term, as_covariates
 from itemlens.methods.joint.sizes import Sizes
 from itemlens.methods.latent.item_test import with_combined_test
 from itemlens.methods.latent.structure import refer_as_wholes, shared_factors, structure_table, title_of
-from itemlens.methods.latent.testlet_test import differing_testlets
 from itemlens.models.effects import uniform_rows
 from itemlens.models.spec import FEWEST_ITEMS, ModelSpec
 from itemlens.models.store import Store
@@ -152,7 +151,7 @@ class JointFit:
                 findings.withdraw(slice(None), reason)
             elif sides.sum(axis=1).min() >= Method.fewest_people:
                 differences = self.search.testlet_differences(quadratic, anchor, column)
-                differing = differing_testlets(differences, anchor[column])
+                differing = self.search.differing(differences, anchor[column])
                 refer_as_wholes(findings, differences, differing, responses.items)
                 factors += shared_factors(replace(responses, groupings=(grouping,)), label - 1, differences, differing)
             by_comparison.append(findings)
