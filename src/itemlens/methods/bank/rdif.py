@@ -20,7 +20,7 @@ from itemlens.models.store import Store
 from itemlens.options import option
 
 _CAUTION = (
-    "RDIF takes estimated abilities as known. Where groups differ in ability, it flags too many fair items in short "
+    "RDIF takes estimated abilities as known. Where groups differ in ability, it accuses many fair items in short "
     "tests and large samples."
 )
 
