@@ -1,5 +1,6 @@
 """The subcommands. Each imports the library only when it runs."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -135,6 +136,8 @@ def study(study: str, out: str, **options: Any) -> None:
     """
     from itemlens.report.terminal import study_summary
 
+    if options.get("scheduler"):
+        logging.disable(logging.ERROR)  # Dask logs a traceback for each lost connection, which our error explains
     _show(study_summary(itemlens.run_study(study, out, progress=True, **given(options))))
     click.echo(f"\nSummary: {Path(out) / 'summary.csv'}\nReport: {Path(out) / 'report.html'}")
 

@@ -82,7 +82,7 @@ def render(template: str, keep: Callable[[Plot, str], None] | None = None, **val
             keep(figure, description)
         return svg(figure, str(next(numbers)), description)
 
-    return _environment().get_template(template).render(drawn=drawn, **values).encode()
+    return _environment().get_template(template).render(drawn=drawn, **values).encode(errors="replace")
 
 
 @dataclass(frozen=True, eq=False)

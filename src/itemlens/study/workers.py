@@ -2,13 +2,15 @@
 
 import itertools
 import signal
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 import itemlens
 from itemlens.errors import InputError, ItemlensError
-from itemlens.parallel import all_cores
+from itemlens.parallel import all_cores, announce
 
 _MOST_CRASHES = 3
 _CONNECT_SECONDS = 10
@@ -70,12 +72,21 @@ def _on_cluster(jobs: Sequence[Callable[[], Any]], scheduler: str) -> Iterator[A
             client.submit(_numbered, number, job, itemlens.__version__, pure=False, retries=2)
             for number, job in enumerate(jobs)
         )
-        # A window of jobs keeps the scheduler's memory small. It gives a lost worker's jobs to another by itself.
-        running = as_completed(itertools.islice(futures, 2000), loop=client.loop)
-        for future in running:
-            yield future.result()[1]
-            future.release()
-            running.update(list(itertools.islice(futures, 1)))
+        try:
+            while not client.nthreads():
+                announce(f"Waiting for a worker; start one with: dask worker {scheduler}")
+                time.sleep(0.2)
+            # A window of jobs keeps the scheduler's memory small. It gives a lost worker's jobs to another by itself.
+            running = as_completed(itertools.islice(futures, 2000), loop=client.loop)
+            for future in running:
+                yield future.result()[1]
+                future.release()
+                running.update(list(itertools.islice(futures, 1)))
+        except (CancelledError, OSError):
+            raise InputError(
+                f"The Dask scheduler at {scheduler} stopped answering. Start it again and repeat the command; the "
+                "study goes on from here."
+            ) from None
 
 
 def run_jobs(jobs: Sequence[Callable[[], Any]], processes: int | None, scheduler: str | None = None) -> Iterator[Any]:

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import analyzed, close, row_of, simulated
+from scipy.special import expit
 
 import itemlens
 from itemlens.engines.irt.information.covariance import Covariance
@@ -89,6 +90,23 @@ def test_cross_product_information_is_close_to_the_observed_one(monkeypatch):
     by_cross_product = fitted.dif_estimates
     monkeypatch.setattr(CrossProductInformation, "serves_for", lambda _: False)
     close([own.se for own in by_cross_product], [own.se for own in replace(fitted).dif_estimates], rtol=0.06)
+
+
+def test_the_two_tier_likelihood_is_the_integral_over_every_factor():
+    """A plain sum over a three-dimensional grid, which shares no code with the engine."""
+    sample = simulated(people=300, items=6, testlets=2)
+    responses = responses_of(sample).as_one_group()
+    fit = Store().fit(responses, replace(PLAIN, nuisances=TESTLETS)).fit
+    items, parameters = fit.model.items, fit.model.common(fit.point.vector)
+    line = np.linspace(-5, 5, 21)
+    ability, *testlets = np.reshape(np.meshgrid(line, line, line), (3, -1, 1))
+    shared = np.hstack([testlets[own] if own >= 0 else 0 * ability for own in (0, 0, 0, 1, -1, 1)])
+    logits = parameters[items.first[:-1]] + ability * items.slopes(parameters)[:, 0]
+    chances = expit(logits + shared * items.testlet_loadings(parameters))
+    answers = sample.data.select("^item.*$").to_numpy()
+    likelihoods = np.exp(answers @ np.log(chances).T + (1 - answers) @ np.log1p(-chances).T)
+    weights = np.exp(-(ability**2 + testlets[0] ** 2 + testlets[1] ** 2) / 2)
+    assert fit.point.log_likelihood == pytest.approx(np.log(likelihoods @ weights / weights.sum()).sum(), abs=0.05)
 
 
 def test_a_fit_depends_on_its_key_alone():

@@ -1,0 +1,40 @@
+"""The command in awkward surroundings."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import command, process, small
+
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such file")
+
+
+@only_linux
+def test_a_file_name_that_is_not_utf8(tmp_path, capsys):
+    file = tmp_path / os.fsdecode(b"caf\xe9.csv")
+    file.write_text(small().data.write_csv())
+    status, printed = command(capsys, "analyze", file, "--group", "group", "--method", "mh", "--out", tmp_path / "out")
+    assert status == 0, printed
+    assert "caf?.csv" in (tmp_path / "out/report.html").read_text()
+
+
+@only_linux
+def test_a_full_standard_output():
+    with Path("/dev/full").open("w") as full:
+        run = subprocess.run(
+            [sys.executable, "-m", "itemlens", "--help"], stdout=full, stderr=subprocess.PIPE, check=False
+        )
+    assert run.returncode == 2
+    assert run.stderr.decode().splitlines() == [
+        "Error: the output: No space left on device. Files that were saved are whole."
+    ]
+
+
+def test_a_minus_sign_survives_an_older_console(tmp_path):
+    small().data.write_csv(tmp_path / "data.csv")
+    arguments = ["analyze", tmp_path / "data.csv", "--group", "group", "--reference", "reference", "--method", "mh"]
+    printed, _ = process(*arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252").communicate()
+    assert " -" in printed
+    assert "?" not in printed
