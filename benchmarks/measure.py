@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -82,7 +81,8 @@ def markdown(header, rows):
 def rewrite(page, **tables):
     """Put each table between its markers in a page of the manual."""
     path = HERE.parent / "docs" / page
-    pattern = r"(<!-- (\w+) -->\n).*?(<!-- end -->)"
-    path.write_text(
-        re.sub(pattern, lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", path.read_text(), flags=re.S)
-    )
+    text = path.read_text()
+    for name, table in tables.items():
+        before, marker, rest = text.partition(f"<!-- {name} -->\n")
+        text = f"{before}{marker}{table}\n{rest[rest.index('<!-- end -->') :]}"
+    path.write_text(text)
