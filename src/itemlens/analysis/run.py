@@ -227,6 +227,8 @@ def analyse(responses: Responses, settings: Settings, seed: np.random.SeedSequen
     if settings.cut_score is not None:
         check_cut_score(responses, settings.cut_score)
     asked = parse_methods(settings.method)
+    if settings.joint and not asked and responses.ability is not None:  # which latent does not take, nor mh --joint
+        asked = parse_methods(["logistic"])
     given = item_names(responses).mask(settings.anchor, "--anchor") if settings.anchor else None
     if not settings.factors and _may_split(asked or parse_methods(DEFAULTS), responses):
         responses = with_recognised_scales(responses)

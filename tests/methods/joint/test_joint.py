@@ -57,6 +57,12 @@ def test_joint_sets_the_effect_alone_beside_the_adjusted_one(method):
     close(joint.tables["joint"]["effect_alone"], alone.table["effect"])
 
 
+def test_joint_with_a_given_ability_is_by_logistic():
+    data = by_age().with_columns(known=pl.sum_horizontal("^q0[3-8]$"))
+    result = itemlens.analyze(data, "q0[12]", joint=True, ability="known", **BOTH)
+    assert (result.table["method"][0], referred(result, "partnered")) == ("logistic", [])
+
+
 def test_says_unasked_which_variable_carries_it(tmp_path):
     result = itemlens.analyze(by_age(), "q*", **BOTH)
     assert referred(result, "partnered") == ["q01", "q02"]
