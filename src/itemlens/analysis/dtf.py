@@ -9,11 +9,12 @@ import numpy as np
 from itemlens.analysis.dtf_model import ModelCosts
 from itemlens.analysis.dtf_table import table_cost
 from itemlens.analysis.few_clusters import too_few_clusters
-from itemlens.analysis.intervals import Interval
+from itemlens.analysis.intervals import Cost, Interval
 from itemlens.analysis.outcomes import VariableOutcome
 from itemlens.analysis.pass_rates import PassMark, PassRate
 from itemlens.analysis.scales import ScaleView, exposure_of, scale_views
 from itemlens.data.evidence import Table
+from itemlens.data.group_blocks import GroupMeans
 from itemlens.data.scales import scales_of
 from itemlens.errors import FitError
 
@@ -50,6 +51,18 @@ def _why_not(variable: VariableOutcome, view: ScaleView, focal: int) -> str | No
     return "There are too few people." if people.min() < view.method.fewest_people - 1e-6 else None
 
 
+def _on_the_common_scale(cost: Cost, means: GroupMeans | None, focal: int, df: float) -> Cost:
+    """Where all groups have means on one scale, a gap is the difference of two, so that all gaps fit together."""
+    if means is None or means.se_from_reference is None or np.isnan(gap := means.mean[focal] - means.mean[0]):
+        return cost
+    assert cost.gap_with_flagged and cost.gap_without_flagged
+    without = Interval.around(gap, means.se_from_reference[focal] ** 2, df)
+    by_flagged = cost.gap_with_flagged.estimate - cost.gap_without_flagged.estimate
+    return cost._replace(
+        gap_without_flagged=without, gap_with_flagged=without.centred_on(without.estimate + by_flagged)
+    )
+
+
 def scale_impacts(variable: VariableOutcome, scale: str, view: ScaleView) -> list[Impact]:
     """One for each comparison of a view of the deciding method: from its model if it has one, or else its tables."""
     whole = variable.responses
@@ -61,11 +74,16 @@ def scale_impacts(variable: VariableOutcome, scale: str, view: ScaleView) -> lis
     cut = variable.settings.cut_score
     mark = None if cut is None else PassMark(whole, view, cut, is_whole_test=bool(in_scale.all()))
     model = view.effects and ModelCosts(view.effects, exposure)
+    all_means = variable.deciding.blocks.group_means
+    means = next((own for own in all_means if (own.scale, own.groups) == (scale, grouping.labels)), None)
 
     def costed(impact: Impact, focal: int) -> Impact:
         flagged = view.flagged[focal - 1]
         vouched = view.anchor[focal - 1] & view.anchors_given
-        cost = model.of(focal, flagged, vouched) if model else table_cost(view, focal, vouched, exposure)
+        if model:
+            cost = _on_the_common_scale(model.of(focal, flagged, vouched), means, focal, responses.design_df)
+        else:
+            cost = table_cost(view, focal, vouched, exposure)
         points = (responses.point * cost.item_points[flagged]).tolist()
         return replace(
             impact,

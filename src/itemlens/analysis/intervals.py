@@ -26,6 +26,10 @@ class Interval:
         margin = critical_value(df) * np.sqrt(variance)
         return cls(float(estimate), float(estimate - margin), float(estimate + margin))
 
+    def centred_on(self, estimate: float) -> "Interval":
+        assert self.low is not None and self.high is not None
+        return Interval(estimate, self.low + estimate - self.estimate, self.high + estimate - self.estimate)
+
     def times(self, factor: float) -> "Interval":
         """For a positive factor."""
         return Interval(factor * self.estimate, self.low and factor * self.low, self.high and factor * self.high)

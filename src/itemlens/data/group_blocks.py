@@ -21,6 +21,8 @@ class GroupMeans:
     rank_high: Array
     """The best and the worst rank that the group may have, at 95%. The highest mean has rank 1."""
     mean_ignoring_dif: Array
+    se_from_reference: Array | None = None
+    """Of each mean less the first group's, if the method's gaps are these differences."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,6 +63,8 @@ def test_the_reference_changes_only_how_rows_are_expressed(result):
     other = analysed(hard_design()[0], reference="e")
     for name in ("mean", "se", "sd", "mean_ignoring_dif"):
         assert means_of(other)[name].to_numpy() == pytest.approx(means_of(result)[name].to_numpy(), abs=1e-4)
+    gaps = [dict(own.impact.select("focal", "gap_without_flagged").rows()) for own in (result, other)]
+    assert gaps[1]["c"] == pytest.approx(gaps[0]["c"] - gaps[0]["e"], abs=1e-4)
     one_way = result.table.filter(focal="e")
     other_way = other.table.filter(focal="a")
     assert one_way["effect"].to_numpy() == pytest.approx(-other_way["effect"].to_numpy(), abs=1e-3)

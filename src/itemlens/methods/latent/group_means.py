@@ -96,7 +96,7 @@ def group_means(found: ConsensusSearch) -> tuple[GroupMeans, ...]:
         means += own_part * centring @ correction / unit
         linking = own_part * (centring * variance) @ centring / unit**2
         covariance = _sampling_covariance(fitted, target, groups, means, unit) + linking
-        columns = np.full((7, len(groups)), np.nan)
+        columns = np.full((8, len(groups)), np.nan)
         columns[:, groups] = (
             means,
             np.sqrt(np.diag(covariance)),
@@ -104,6 +104,7 @@ def group_means(found: ConsensusSearch) -> tuple[GroupMeans, ...]:
             sds,
             *rank_range(means, covariance),
             standardised_moments(ignoring_dif, target, groups)[0],
+            np.sqrt(np.maximum(np.diag(covariance) + covariance[0, 0] - 2 * covariance[0], 0)),
         )
         blocks.append(GroupMeans(scale, fitted.responses.grouping.labels, *columns))
     return tuple(blocks)
