@@ -121,7 +121,8 @@ def test_jamovi_1685_a_row_for_every_item():
 def test_tam_27_items_coded_from_one():
     sample = simulated(people=400, items=5, model="graded")
     from_one = itemlens.fit(sample.data.with_columns(pl.col("^item.*$") + 1), "item*")
-    assert from_one.parameters.equals(itemlens.fit(sample.data, "item*").parameters)
+    from_zero = itemlens.fit(sample.data, "item*")
+    assert from_one.parameters.equals(from_zero.parameters.with_columns(pl.col("lowest") + 1))
 
 
 def test_snowirt_10_bank_of_600_items():

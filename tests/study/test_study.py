@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from helpers import analyzed, command, process, rows_of, simulated, unfair_items
 
@@ -148,10 +149,12 @@ def test_other_settings_or_another_run_are_refused(study, capsys):
 
 def test_study_folder_of_format_1_opens_whole(tmp_path, monkeypatch):
     folder = shutil.copytree(Path(__file__).parents[1] / "stored/study-1", tmp_path / "study")
-    before = (folder / "summary.csv").read_bytes()
+    before = pl.read_csv(folder / "summary.csv", infer_schema=False)
     monkeypatch.setattr("itemlens.study.replicate.generate", None)  # nothing may be run again
     itemlens.run_study(folder / "study.toml", folder, jobs=1)
-    assert (folder / "summary.csv").read_bytes() == before
+    after = pl.read_csv(folder / "summary.csv", infer_schema=False)
+    assert after[:, : before.width].equals(before)
+    assert after[:, before.width :].null_count().row(0) == (len(after),) * (after.width - before.width)
 
 
 @pytest.mark.parametrize(

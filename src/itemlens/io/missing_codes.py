@@ -183,7 +183,7 @@ def _odds_from_leaning(z: Array, y: Array, is_code: Array) -> Array:
         P(true end | z) = Phi((r z - t) / sqrt(1 - r^2)),
     while a code is as likely at any z. Each such answer then adds -log(P(true end | z) / P(true end)).
     """
-    if not is_code.any() or not y.any():
+    if not is_code.any() or len(np.unique(y)) < 2:
         return np.zeros(is_code.sum())
     r = divide((z[~is_code] * (y - y.mean())).mean(), y.var() * z[~is_code].std())
     r = np.clip(r - 1 / (y.std() * np.sqrt(len(y))), 0, 0.95)  # less its standard error
