@@ -1,6 +1,5 @@
 """Turn a spec into the engine's model of some responses: its items, its density and its parameter table."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlens.data.responses import Responses
-from itemlens.engines.arrays import Array, divide, standardised
-from itemlens.engines.correlations import oriented_correlations
+from itemlens.engines.arrays import Array, standardised
 from itemlens.engines.irt.density import Density
 from itemlens.engines.irt.items import Items, Role
 from itemlens.engines.irt.model import CORRELATIONS, DIF, Model
@@ -153,25 +151,14 @@ def _density_design(responses: Responses, spec: ModelSpec, contrasts: Array, cen
     return np.eye(len(contrasts))[:, 1:] if spec.kind == "ml" else centred
 
 
-def central_group(responses: Responses) -> int:
-    """Of the groups that are not far smaller than the rest, the one whose raw scores are nearest to everyone's."""
-    answers = responses.answers
-    mean, variance = answers.moments(answers.cell_counts)
-    apart = divide(answers.moments(responses.group_counts)[0] - mean, np.sqrt(variance)) * responses.answered
-    answered = responses.answered.sum(axis=1)
-    distance = np.abs(divide(apart @ np.sign(oriented_correlations(answers)), answered))
-    return int(np.where(answered >= np.median(answered) / 2, distance, np.inf).argmin())
-
-
-def _pinned(blocks: list[Block], central: int) -> Iterator[Block]:
-    """A mean and a variance for every group would leave the scale adrift, so one group's are held at zero. Which one
-    changes no difference between groups; one in the middle keeps them all on the grid."""
-    for block in blocks:
-        if block.design is None or block.status is not Status.FREE:
-            yield block
-            continue
-        yield replace(block, design=np.delete(block.design, central, axis=1))
-        yield replace(block, name=f"{block.name}, pinned", status=Status.PINNED, design=block.design[:, [central]])
+def _centred(blocks: list[Block], group_weights: Array) -> list[Block]:
+    """A mean and a variance for every group would leave the scale adrift, so their average is held at zero. Holding one
+    group's would not do: splines pull on the unit, and that group alone would bear the strain and seem to have DIF."""
+    weights = group_weights / np.sqrt(group_weights.sum())
+    return [
+        replace(block, centring=weights) if block.design is not None and block.status is Status.FREE else block
+        for block in blocks
+    ]
 
 
 def _covariates(responses: Responses, spec: ModelSpec) -> Array:
@@ -208,7 +195,7 @@ def build_model(responses: Responses, spec: ModelSpec) -> tuple[Model, Sample]:
     by_group += nuisance_blocks(density, spec.nuisances, contrasts if spec.consensus else centred)
     blocks = (
         *_item_blocks(items, spec, priors),
-        *(_pinned(by_group, central_group(responses)) if spec.consensus else by_group),
+        *(_centred(by_group, sample.group_weights) if spec.consensus else by_group),
         _dif_block(items, spec, priors, contrasts),
     )
     answers_an_item = responses.answers.cell_counts.sum() / len(responses.items)

@@ -6,6 +6,11 @@ import pytest
 from helpers import FAST, row_of, rows_of
 
 import itemlens
+from itemlens.analysis.run import analyse
+from itemlens.parallel import child_seed
+from itemlens.settings import Settings
+from itemlens.simulation.designs import Split
+from itemlens.study.splits import split_at_random
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +64,12 @@ def test_separable_takes_a_scale_of_five_items(shared):
     result = itemlens.analyze(shared / "data/real/bfi.csv", "A?", "gender", method="separable", covariates="age")
     assert "not testable" not in rows_of(result)["decision"]
     assert row_of(result, "A1")["flagged"]
+
+
+def test_no_one_of_six_random_groups_bears_the_strain_of_the_scale(shared):
+    """Splines pull on the unit of ability. Where one group's variance held it, that group's slopes seemed to differ:
+    in this split, N1 and N2 had chi-squares past 1,500."""
+    split = Split(file=str(shared / "data/real/bfi.csv"), groups=6, reading={"items": "N?"})
+    responses, _ = split_at_random(split, child_seed(np.random.SeedSequence(2027, spawn_key=(8, 3)), 0))
+    rows = analyse(responses, Settings(method="latent")).variables[0].deciding.rows
+    assert not [row for row in rows if row.flagged]

@@ -102,6 +102,8 @@ class Model:
         """-(sum of ((parameter - mean) / SD)^2 + penalty x sum of turning^2) / 2, and its gradient."""
         distance = vector - self.table.prior_mean
         gradient = -self.table.prior_precision * distance
+        if self.table.centring is not None:
+            gradient -= self.table.centring @ distance
         value = gradient @ distance / 2
         if self.items.splines:
             positions, terms = self._rises
@@ -112,6 +114,8 @@ class Model:
 
     def prior_curvature(self, vector: Array) -> Matrix:
         curvature = diagonal(self.table.prior_precision)
+        if self.table.centring is not None:
+            curvature = curvature + self.table.centring
         if not self.items.splines or not (is_turning := self._turning(vector) != 0).any():
             return curvature
         positions, terms = self._rises

@@ -12,8 +12,9 @@ from enum import Enum
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from itemlens.engines.arrays import Array, Matrix, assembled, starts
+from itemlens.engines.arrays import Array, Matrix, assembled, spread_over, starts
 
 
 class Status(Enum):
@@ -21,7 +22,6 @@ class Status(Enum):
     SHARED = "as free, with one value for several items"
     PENALISED = "estimated, and shrunk to its prior mean"
     UNIT = "as penalised, but it only chooses the unit of ability, so tests and errors take it as known"
-    PINNED = "held at zero to give the scale its origin and unit, which known item parameters would give as well"
     FIXED = "held at its prior mean"
     CONSTRAINED = "held at zero under the null hypothesis, which can be tested; a fit may free it"
 
@@ -45,6 +45,9 @@ class Block:
     """Default: what the answers suggest for an item's intercept, slopes and shapes, and otherwise the prior mean."""
     count: int | None = None
     """For a block that adds to no local parameter, how many it has."""
+    centring: Array | None = None
+    """(sets,) weights. Half the square of each parameter's weighted sum over the sets is a penalty. It holds the
+    groups' average at zero as a centred design would, and leaves each set acting on one group alone."""
 
     @cached_property
     def owners(self) -> Array:
@@ -113,6 +116,15 @@ class ParameterTable:
     @cached_property
     def prior_precision(self) -> Array:
         return np.concatenate([block.column(block.prior_sd) for block in self.blocks]) ** -2.0
+
+    @cached_property
+    def centring(self) -> sparse.csr_array | None:
+        """(vector, vector): the curvature of the blocks' centring penalties, if there are any."""
+        rows = []
+        for block in self.blocks:
+            if block.centring is not None and block.set_size:
+                rows.append(spread_over(self.positions(block.name).T, block.centring, self.size))
+        return sparse.csr_array(sparse.vstack(rows).T @ sparse.vstack(rows)) if rows else None
 
     def _map(self, designs: dict[str, Array], groups: int) -> Matrix:
         entries = []

@@ -13,9 +13,8 @@ from itemlens.data.responses import Responses
 from itemlens.engines.anchor_selection import MOST_ROUNDS, rest_cycles
 from itemlens.engines.arrays import Array
 from itemlens.methods.latent.anchor_rule import proposed_anchors
-from itemlens.methods.latent.data_check import check, first_sound
+from itemlens.methods.latent.data_check import central_group, check, first_sound
 from itemlens.methods.latent.item_test import item_findings
-from itemlens.models.build import central_group
 from itemlens.models.consensus import DepartureEffects, PairEffects, tested_effects
 from itemlens.models.fitted import FittedModel
 from itemlens.models.spec import ModelSpec

@@ -104,6 +104,16 @@ def _contradiction(effects: Effects, comparison: int, findings: Findings, loadin
     return responses.items[(is_wrong & is_known).argmax()] if (is_wrong & is_known).any() else None
 
 
+def central_group(responses: Responses) -> int:
+    """Of the groups that are not far smaller than the rest, the one whose raw scores are nearest to everyone's."""
+    answers = responses.answers
+    mean, variance = answers.moments(answers.cell_counts)
+    apart = divide(answers.moments(responses.group_counts)[0] - mean, np.sqrt(variance)) * responses.answered
+    answered = responses.answered.sum(axis=1)
+    distance = np.abs(divide(apart @ np.sign(oriented_correlations(answers)), answered))
+    return int(np.where(answered >= np.median(answered) / 2, distance, np.inf).argmin())
+
+
 def check(store: Store, effects: Effects) -> None:
     """Only a single scale has one total to check by. Among many comparisons a few stray by chance, while a model that
     has gone astray is wrong in most."""

@@ -121,11 +121,18 @@ class Covariance:
         return np.append(self.active, np.arange(len(self.fit.point.vector), self.unknowns))
 
     @cached_property
-    def moves_within_groups(self) -> Array:
-        """(unknowns,) true for those that would move if the parameters that all groups share were known."""
-        moves = np.zeros(self.unknowns, bool)
-        moves[self.moving] = moves[self.fit.model.table.having(Status.PINNED)] = True
-        return moves
+    def is_moving(self) -> Array:
+        return np.isin(np.arange(self.unknowns), self.moving)
+
+    @cached_property
+    def uncentred_prior(self) -> Matrix:
+        """Without the penalty that places the scale, which known item parameters would do as well."""
+        prior = sparse.csr_array(self.prior)
+        if (centring := self.fit.model.table.centring) is None:
+            return prior
+        padded = centring.copy()
+        padded.resize(prior.shape)
+        return prior - padded
 
     @cached_property
     def solve_moving(self) -> Solver:

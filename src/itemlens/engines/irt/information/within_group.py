@@ -36,7 +36,7 @@ class WithinGroup:
 
     @cached_property
     def moving(self) -> Array:
-        return np.flatnonzero(self.whole.moves_within_groups[self.own])
+        return np.flatnonzero(self.whole.is_moving[self.own])
 
     @property
     def values(self) -> Array:
@@ -58,7 +58,7 @@ class WithinGroup:
 
     @cached_property
     def _hessians(self) -> list[Matrix]:
-        prior = sparse.csr_array(self.whole.prior[self.own][:, self.own])
+        prior = self.whole.uncentred_prior[self.own][:, self.own]
         blocks = [self._jacobian.T @ (block @ self._jacobian) for block in self.whole.information.of_group(self.group)]
         if self.unknowns <= _MOST_DENSE:
             return [dense(block) + prior.toarray() for block in blocks]
