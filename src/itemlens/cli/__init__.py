@@ -42,7 +42,7 @@ def run(arguments: list[str] | None = None) -> int:
     except ItemlensError as error:
         return _fail(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        sys.stdout = None  # type: ignore[assignment]  # what it still holds would fail again at exit
+        sys.stdout = None  # what it still holds would fail again at exit
         return _fail(f"Error: {error.filename or 'the output'}: {error.strerror}. Files that were saved are whole.", 2)
     except MemoryError:
         return _fail("Error: out of memory. Analyse fewer people or items at once, or use a larger machine.", 2)
