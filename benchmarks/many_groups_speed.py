@@ -1,4 +1,4 @@
-"""CPU seconds and peak memory of the default on many simulated groups: many_groups_speed.py CASE."""
+"""Seconds and peak memory of the default on many simulated groups: many_groups_speed.py CASE."""
 
 import resource
 import sys
@@ -15,7 +15,6 @@ CASES = {
     "120": {"groups": 120, "people": 500, "items": 20},
     "25-small": {"groups": 25, "people": 40, "items": 20},
     "250-small": {"groups": 250, "people": 40, "items": 20},
-    "survey-8": {"groups": 8, "people": 6000, "items": 200, "blocks": 10, "replicates": 80},
     "survey": {"groups": 80, "people": 6000, "items": 200, "blocks": 10, "replicates": 80},
 }
 
@@ -47,9 +46,9 @@ def main(case):
     data = simulated_groups(**CASES[case])
     design = {"weight": "weight", "replicate_weights": "r*", "fay": 0.5} if "weight" in data.columns else {}
     itemlens.analyze(simulated_groups(3, 200, 8), group="group", method="latent")  # imports, and compiled code
-    start = time.process_time()
+    start = time.perf_counter()
     result = itemlens.analyze(data, group="group", items="i*", method="latent", **design)
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     flagged = result.tables["departures"]["flagged"].mean()
     print(f"{case}: {seconds:.1f} s, {peak:.0f} MiB; {flagged:.1%} of cells flagged")

@@ -38,3 +38,9 @@ def test_a_minus_sign_survives_an_older_console(tmp_path):
     printed, _ = process(*arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252").communicate()
     assert " -" in printed
     assert "?" not in printed
+
+
+def test_the_default_loads_no_numba():
+    """It would add a fifth to every short command."""
+    script = "import itemlens, sys; s = itemlens.simulate(people=300, items=6); itemlens.analyze(s.data, **s.settings)"
+    subprocess.run([sys.executable, "-c", f"{script}; assert 'numba' not in sys.modules"], check=True)

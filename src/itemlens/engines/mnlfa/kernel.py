@@ -5,47 +5,16 @@ predictor multiplies the odds of A by m = exp(d), and those of C by 1 / m. So a 
 tables without a logarithm, and the derivative of log P(Y = y) in d is C - A.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from itemlens.engines.arrays import Array
 from itemlens.engines.jit import kernel
+from itemlens.engines.mnlfa.tables import Layout, Tables
 
 _FURTHEST_SHIFT = 30.0
+_MOST_SWEEPS = 1000
 _RESCALE_EVERY = 32
 """Items, after which a product of chances is brought back from underflow."""
-
-
-class Layout(NamedTuple):
-    """By item. An item has a *slab* of nodes for each node of its testlet's factor, or one outside testlets."""
-
-    slabs: Array
-    first_slab: Array
-    first_row: Array
-    """In the `Tables`, whose rows are an item's categories x its slabs."""
-    testlet: Array
-    """-1 outside testlets."""
-    first_parameter: Array
-    """With one more entry, at which the last item's end."""
-    argument: Array
-    """(item parameters,) 0 for the predictor's, 1 for the first shape's, and so on."""
-    terms: Array
-    """(slabs, own parameters, nodes): what each parameter multiplies. The first two are the intercept and a slope."""
-    testlet_weights: Array
-
-
-class Tables(NamedTuple):
-    """The curves of a person whose background moves nothing. Each is (rows, nodes) or (rows, arguments, nodes)."""
-
-    chance: Array
-    at_least: Array
-    at_most: Array
-    scores: Array
-    """The derivative of log(chance) in each argument."""
-    lower: Array
-    """The derivative of the logit of the threshold below the category."""
-    upper: Array
 
 
 @kernel(fastmath=True, inline="always")
@@ -185,3 +154,23 @@ def _normalise(values: Array) -> float:
     for q in range(len(values)):
         values[q] *= inverse
     return np.log(total)
+
+
+@kernel()
+def descend(curvature: Array, gradient: Array, start: Array, tau: float) -> Array:
+    """Maximise gradient'd - d'curvature d / 2 - tau |start + d|, and give start + d."""
+    values = start.copy()
+    pull = gradient.copy()
+    for _ in range(_MOST_SWEEPS):
+        largest = 0.0
+        for k in range(len(values)):
+            target = values[k] * curvature[k, k] + pull[k]
+            move = np.sign(target) * max(abs(target) - tau, 0.0) / curvature[k, k] - values[k]
+            if move != 0:
+                values[k] += move
+                for other in range(len(values)):
+                    pull[other] -= move * curvature[k, other]
+                largest = max(largest, move * move * curvature[k, k])
+        if largest < 1e-10:
+            break
+    return values

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from itemlens.engines.arrays import Array
-from itemlens.engines.jit import kernel
 from itemlens.engines.mnlfa.information import rough_information
 from itemlens.engines.mnlfa.maximise import PEOPLE_FOR_STEPS, line_search, maximise, solver_of
 from itemlens.engines.mnlfa.model import Point
@@ -21,29 +20,8 @@ from itemlens.errors import FitError
 SMALLEST_SHARE = 0.02
 """Of the tau at which the first effect enters, where the path ends."""
 _PATH_TOLERANCE = 1e-2
-_MOST_SWEEPS = 1000
 _MOST_STEPS = 60
 """A fit from the last one takes a handful, unless an estimate is running away."""
-
-
-@kernel()
-def _descend(curvature: Array, gradient: Array, start: Array, tau: float) -> Array:
-    """Maximise gradient'd - d'curvature d / 2 - tau |start + d|, and give start + d."""
-    values = start.copy()
-    pull = gradient.copy()
-    for _ in range(_MOST_SWEEPS):
-        largest = 0.0
-        for k in range(len(values)):
-            target = values[k] * curvature[k, k] + pull[k]
-            move = np.sign(target) * max(abs(target) - tau, 0.0) / curvature[k, k] - values[k]
-            if move != 0:
-                values[k] += move
-                for other in range(len(values)):
-                    pull[other] -= move * curvature[k, other]
-                largest = max(largest, move * move * curvature[k, k])
-        if largest < 1e-10:
-            break
-    return values
 
 
 class Step(NamedTuple):
@@ -85,7 +63,9 @@ class Lasso:
             gradient = point.gradient[positions]
             by_other, by_effect = np.split(gradient, [len(self.inverse)])
             current = point.effects[self.allowed]
-            effects = _descend(self.curvature, by_effect + by_other @ self.profile, current, tau)
+            from itemlens.engines.mnlfa.kernel import descend  # Numba is slow to import
+
+            effects = descend(self.curvature, by_effect + by_other @ self.profile, current, tau)
             move = effects - current
             direction = np.concatenate([self.inverse @ by_other + self.profile @ move, move])
             promise = gradient @ direction - tau * (np.abs(effects).sum() - np.abs(current).sum())

@@ -18,8 +18,7 @@ from itemlens.engines.arrays import Array, starts
 from itemlens.engines.design import Design
 from itemlens.engines.irt.likelihood import Likelihood
 from itemlens.engines.irt.model import Model
-from itemlens.engines.mnlfa.kernel import Layout, Tables, person_scores
-from itemlens.engines.mnlfa.tables import layout_of, tables_at
+from itemlens.engines.mnlfa.tables import Layout, Tables, layout_of, tables_at
 from itemlens.parallel import slices, thread_map
 
 INTERCEPT = 0
@@ -166,6 +165,8 @@ class Point:
             coefficients[:, 0] = mean * precision
             coefficients[:, 1] = (1 - precision) / 2
         prior = softmax(moderated.common.density_table(self.local[None])[0, 0] + coefficients @ terms, axis=1)
+
+        from itemlens.engines.mnlfa.kernel import person_scores  # Numba is slow to import
 
         log_likelihood, posterior, scores, curvature = person_scores(
             codes, prior, self._shifts(rows), self.effects.any(axis=0), moderated.layout, self._tables, wants_curvature

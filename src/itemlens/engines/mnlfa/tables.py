@@ -1,5 +1,7 @@
 """The item response engine's curves, laid out for the kernel."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from itemlens.engines.arrays import Array, starts
@@ -7,7 +9,37 @@ from itemlens.engines.irt.curves import Curves
 from itemlens.engines.irt.factors import TESTLET_WEIGHTS
 from itemlens.engines.irt.likelihood import Likelihood
 from itemlens.engines.links import graded_offset_slopes
-from itemlens.engines.mnlfa.kernel import Layout, Tables
+
+
+class Layout(NamedTuple):
+    """By item. An item has a *slab* of nodes for each node of its testlet's factor, or one outside testlets."""
+
+    slabs: Array
+    first_slab: Array
+    first_row: Array
+    """In the `Tables`, whose rows are an item's categories x its slabs."""
+    testlet: Array
+    """-1 outside testlets."""
+    first_parameter: Array
+    """With one more entry, at which the last item's end."""
+    argument: Array
+    """(item parameters,) 0 for the predictor's, 1 for the first shape's, and so on."""
+    terms: Array
+    """(slabs, own parameters, nodes): what each parameter multiplies. The first two are the intercept and a slope."""
+    testlet_weights: Array
+
+
+class Tables(NamedTuple):
+    """The curves of a person whose background moves nothing. Each is (rows, nodes) or (rows, arguments, nodes)."""
+
+    chance: Array
+    at_least: Array
+    at_most: Array
+    scores: Array
+    """The derivative of log(chance) in each argument."""
+    lower: Array
+    """The derivative of the logit of the threshold below the category."""
+    upper: Array
 
 
 def _by_slab(values: Array, nodes: int) -> Array:
